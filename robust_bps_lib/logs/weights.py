@@ -1,0 +1,27 @@
+"""Importance weights: their products along episodes, and how many rows they are worth."""
+
+import numpy as np
+
+from robust_bps_lib.logs.reading import Log
+
+__all__ = ["effective_size"]
+
+_LOG_CAP = 230.0  # 1e100: such a weight already outweighs any log, and its square is finite
+
+
+def running_weights(log: Log, ratios: np.ndarray) -> np.ndarray:
+    """Products of the per-row `ratios` up to and including each step, taken in log space."""
+    with np.errstate(divide="ignore"):  # a ratio of 0 zeroes the rest of its episode
+        return np.exp(np.minimum(log.running_totals(np.log(ratios)), _LOG_CAP))
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """(Σw)² / Σw²: the number of equally weighted rows that would be as precise.
+
+    >>> effective_size(np.array([1.0, 1.0, 0.0, 0.0]))
+    2.0
+    """
+    if not weights.any():
+        return 0.0
+    weights = weights / weights.max()
+    return float(weights.sum() ** 2 / (weights @ weights))
