@@ -1,0 +1,180 @@
+"""Simulation of many episodes at once, as arrays for the algorithms and as a log for people."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from robust_bps_lib.mdp.model import MDP
+from robust_bps_lib.mdp.tables import Array, Seed, as_count, as_policy, check_size, require
+
+__all__ = ["Episodes", "rollout", "simulate"]
+
+MAX_STEPS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Episodes as (n,H) arrays, padded with zeros wherever `running` is false.
+
+    >>> mdp = MDP([[[1], [1]]], rewards=[[0, 1]], initial=0, horizon=3)
+    >>> rollout(mdp, np.array([[0.0, 1.0]]), 2, np.random.default_rng(0)).returns
+    array([3., 3.])
+    """
+
+    states: Array
+    actions: Array
+    next_states: Array
+    payoffs: Array
+    running: Array
+
+    @property
+    def returns(self) -> Array:
+        """The total reward or cost (n,) of each episode."""
+        return self.payoffs.sum(1)
+
+    def action_entries(self, table: Array, *, after_end: float = 1.0) -> Array:
+        """The (n,H) entries of an (S,A) or (H,S,A) table at the actions taken."""
+        return self._entries(table, (self.states, self.actions), after_end)
+
+    def transition_entries(self, table: Array, *, after_end: float = 1.0) -> Array:
+        """The (n,H) entries of an (S,A,S) or (H,S,A,S) table at the transitions made."""
+        return self._entries(table, (self.states, self.actions, self.next_states), after_end)
+
+    def _entries(self, table: Array, index: tuple[Array, ...], after_end: float) -> Array:
+        steps = np.arange(self.running.shape[1])
+        return np.where(self.running, look_up(table, steps, *index), after_end)
+
+
+def look_up(table: Array, steps: Array | int, *index: Array) -> Array:
+    """Entries of a stationary or per-step table. An axis of length one serves every index."""
+    full = (steps, *index) if table.ndim > len(index) else index
+    return table[tuple(i if n > 1 else i * 0 for i, n in zip(full, table.shape, strict=True))]
+
+
+class Sampler:
+    """Draws from many rows of a probability table at once, by bisection on cumulative sums."""
+
+    def __init__(self, table: Array) -> None:
+        rows = table.reshape(-1, table.shape[-1])
+        self.columns: Array | None = None
+        if rows.size > 20_000:  # worth dropping the zeros, so that sparse rows bisect quickly
+            row, column = np.divmod(np.flatnonzero(rows > 0), rows.shape[1])
+            counts = np.bincount(row, minlength=len(rows))
+            slot = np.arange(len(row)) - (counts.cumsum() - counts)[row]
+            self.columns = np.zeros((len(rows), max(counts.max(), 1)), dtype=np.intp)
+            packed = np.zeros(self.columns.shape)
+            self.columns[row, slot], packed[row, slot] = column, rows[row, column]
+            rows = packed
+        sums = rows.cumsum(1)
+        # Each row ends at exactly 1, so rounding never selects an outcome of probability zero.
+        self.sums = (sums / np.maximum(sums[:, -1:], 1e-300)).ravel()
+        self.width = rows.shape[1]
+
+    def draw(self, rows: Array, uniforms: Array) -> Array:
+        """One column for each of `rows`, which count through the table's leading axes."""
+        first = rows * self.width
+        position, span = first.copy(), self.width
+        while span > 1:
+            half = span // 2
+            position += half * (self.sums[half - 1 :].take(position) <= uniforms)
+            span -= half
+        return position - first if self.columns is None else self.columns.take(position)
+
+
+def _walk(
+    mdp: MDP, policy: Array, episodes: int, rng: np.random.Generator
+) -> Iterator[tuple[Array, ...]]:
+    """For each step: the episodes still running, their states, actions, successors and payoffs."""
+    check_size("episodes × horizon", episodes, mdp.horizon, limit=MAX_STEPS)
+    n_states, n_actions = mdp.n_states, mdp.n_actions
+    choose, move = Sampler(policy), Sampler(mdp.transitions)
+    gamble = None if mdp.lottery is None else Sampler(mdp.lottery[1])
+    states = Sampler(mdp.initial).draw(np.zeros(episodes, dtype=np.intp), rng.random(episodes))
+    running, can_end = np.arange(episodes), not mdp.alive.all()
+    for step in range(mdp.horizon):
+        if can_end:
+            going = mdp.alive[states]
+            running, states = running[going], states[going]
+            if not len(running):
+                return
+        luck = rng.random((2, len(states)))
+        stepped = states + step * n_states
+        actions = choose.draw(stepped if policy.ndim == 3 else states, luck[0])
+        rows = (stepped if mdp.transitions.ndim == 4 else states) * n_actions + actions
+        successors = move.draw(rows, luck[1])
+        index = (states, actions, successors)
+        if gamble is None or mdp.lottery is None:
+            payoffs = look_up(mdp.payoffs, step, *index)
+        else:
+            lots = np.ravel_multi_index((step, *index), mdp.payoffs.shape, mode="clip")
+            payoffs = look_up(
+                mdp.lottery[0], step, *index, gamble.draw(lots, rng.random(len(lots)))
+            )
+        yield running, *index, payoffs
+        states = successors
+
+
+def rollout(mdp: MDP, policy: Array, episodes: int, rng: np.random.Generator) -> Episodes:
+    """Episodes as arrays, for inner loops: `policy` is an (S,A) or (H,S,A) array, taken on trust.
+
+    >>> mdp = MDP([[[1], [1]]], rewards=[[0, 1]], initial=0, horizon=3)
+    >>> rollout(mdp, np.array([[0.5, 0.5]]), 100, np.random.default_rng(0)).actions.shape
+    (100, 3)
+    """
+    check_size("episodes × horizon", episodes, mdp.horizon, limit=MAX_STEPS // 2)
+    shape = (mdp.horizon, episodes)
+    fields = [np.zeros(shape, dtype) for dtype in (np.intp, np.intp, np.intp, float, bool)]
+    for step, (running, *columns) in enumerate(_walk(mdp, policy, episodes, rng)):
+        where = step if len(running) == episodes else (step, running)
+        for field, column in zip(fields, (*columns, True), strict=True):
+            field[where] = column
+    return Episodes(*(field.T for field in fields))
+
+
+def simulate(
+    mdp: MDP, policy: ArrayLike, *, episodes: int, rng: Seed = None, probabilities: bool = True
+) -> pd.DataFrame:
+    """A log with one row per decision, as `audit_logs` and `evaluate` read it.
+
+    Its columns are `episode`, `step`, `state`, `action`, `reward` or `cost`, `propensity` and,
+    unless `probabilities` is false, one `prob_<action>` for each action. `episodes` × horizon may
+    be at most 100 million.
+
+    >>> mdp = MDP([[[1], [1]]], rewards=[[0, 1]], initial=0, horizon=2)
+    >>> simulate(mdp, [[0.25, 0.75]], episodes=1, rng=0)
+       episode  step  state  action  reward  propensity  prob_0  prob_1
+    0        0     0      0       1     1.0        0.75    0.25    0.75
+    1        0     1      0       0     0.0        0.25    0.25    0.75
+    """
+    table, episodes = as_policy(mdp, policy), as_count(episodes, "episodes")
+    complaint = "that state is terminal, and an episode with no decision would leave no row"
+    require(mdp.alive | (mdp.initial == 0), mdp.initial, "initial", complaint)
+    names = [f"prob_{action}" for action in range(mdp.n_actions)] if probabilities else []
+    check_size("the log", episodes, mdp.horizon if mdp.alive.all() else 1, 6 + len(names))
+
+    walked = list(_walk(mdp, table, episodes, np.random.default_rng(rng)))
+    lengths = np.bincount(np.concatenate([running for running, *_ in walked]))
+    starts, size = lengths.cumsum() - lengths, int(lengths.sum())
+    check_size("the log", size, 6 + len(names))
+    steps, states, actions = (np.empty(size, dtype=np.intp) for _ in range(3))
+    payoffs = np.empty(size)
+    for step, (running, state, action, _, payoff) in enumerate(walked):
+        rows = starts[running] + step
+        steps[rows], states[rows], actions[rows], payoffs[rows] = step, state, action, payoff
+
+    situations = states + steps * mdp.n_states if table.ndim == 3 else states
+    by_action = np.ascontiguousarray(table.reshape(-1, mdp.n_actions).T)
+    columns = {
+        "episode": np.repeat(np.arange(episodes), lengths),
+        "step": steps,
+        "state": states,
+        "action": actions,
+        mdp.kind: payoffs,
+        "propensity": table.take(situations * mdp.n_actions + actions),
+        **{name: by_action[action].take(situations) for action, name in enumerate(names)},
+    }
+    # Beyond 100 separate columns pandas warns of fragmentation; a copy joins them.
+    return pd.DataFrame(columns, copy=len(columns) > 90)

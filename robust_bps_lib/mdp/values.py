@@ -1,0 +1,95 @@
+"""Exact values by dynamic programming.
+
+Going backwards from V_H = 0,
+
+    Q_t(s,a) = r_t(s,a) + Σ_s' P_t(s'|s,a) V_{t+1}(s'),      V_t(s) = Σ_a π_t(a|s) Q_t(s,a),
+
+and going forwards from the initial distribution,
+
+    d_{t+1}(s') = Σ_{s,a} d_t(s) π_t(a|s) P_t(s'|s,a).
+
+Q, V and d are zero in terminal states, so d_t sums to the probability of still running.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robust_bps_lib.mdp.model import MDP
+from robust_bps_lib.mdp.tables import Array, as_policy, at_step
+
+__all__ = ["occupancy", "optimal_policy", "q_values", "value"]
+
+
+def backup(mdp: MDP, step: int, next_values: Array) -> Array:
+    """Q (S,A) at `step`, from the values (S,) one step later."""
+    ahead = (mdp.kernel(step) @ next_values).reshape(mdp.n_states, mdp.n_actions)
+    return mdp.expected_payoff(step) + ahead * mdp.alive[:, None]
+
+
+def advance(mdp: MDP, step: int, flow: Array) -> Array:
+    """The mass (S,) still running after `step`, from the mass (S,A) on each state and action."""
+    return (mdp.kernel(step).T @ flow.ravel()) * mdp.alive
+
+
+def q_values(mdp: MDP, policy: ArrayLike) -> Array:
+    """Q (H,S,A): the expected total from taking an action and then following `policy`.
+
+    >>> mdp = MDP([[[1], [1]]], rewards=[[0, 1]], initial=0, horizon=2)
+    >>> q_values(mdp, [[0.5, 0.5]])[0]
+    array([[0.5, 1.5]])
+    """
+    table = as_policy(mdp, policy)
+    q = np.empty((mdp.horizon, mdp.n_states, mdp.n_actions))
+    values = np.zeros(mdp.n_states)
+    for step in reversed(range(mdp.horizon)):
+        q[step] = backup(mdp, step, values)
+        values = np.vecdot(at_step(table, step, 2), q[step])
+    return q
+
+
+def value(mdp: MDP, policy: ArrayLike) -> float:
+    """J(π): the expected total reward or cost of an episode, in the model's own units.
+
+    `policy` is (S,A), (H,S,A), or one action for each state.
+
+    >>> value(MDP([[[1], [1]]], rewards=[[0, 1]], initial=0, horizon=10), [[0.5, 0.5]])
+    5.0
+    """
+    table = as_policy(mdp, policy)
+    values = np.zeros(mdp.n_states)
+    for step in reversed(range(mdp.horizon)):
+        values = np.vecdot(at_step(table, step, 2), backup(mdp, step, values))
+    return float(mdp.initial @ values)
+
+
+def optimal_policy(mdp: MDP) -> Array:
+    """A deterministic policy (H,S,A) with the most reward or the least cost.
+
+    Ties go to the action with the lowest number.
+
+    >>> optimal_policy(MDP([[[1], [1]]], costs=[[3, 1]], initial=0, horizon=1))
+    array([[[0., 1.]]])
+    """
+    policy = np.zeros((mdp.horizon, mdp.n_states, mdp.n_actions))
+    states, values = np.arange(mdp.n_states), np.zeros(mdp.n_states)
+    for step in reversed(range(mdp.horizon)):
+        q = backup(mdp, step, values)
+        best = (mdp.sign * q).argmax(1)
+        policy[step, states, best] = 1
+        values = q[states, best]
+    return policy
+
+
+def occupancy(mdp: MDP, policy: ArrayLike) -> Array:
+    """d (H,S): the probability of being in each state, and still running, at each step.
+
+    >>> leaky = MDP([[[0.5, 0.5]], [[0, 0]]], costs=[[1], [0]], initial=0, horizon=3, terminal=[1])
+    >>> occupancy(leaky, [0, 0])[:, 0]
+    array([1.  , 0.5 , 0.25])
+    """
+    table = as_policy(mdp, policy)
+    mass = np.empty((mdp.horizon, mdp.n_states))
+    mass[0] = mdp.initial * mdp.alive
+    for step in range(mdp.horizon - 1):
+        mass[step + 1] = advance(mdp, step, mass[step, :, None] * at_step(table, step, 2))
+    return mass
