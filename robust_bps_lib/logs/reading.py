@@ -1,7 +1,7 @@
 """Turn a DataFrame of logged decisions into checked arrays, sorted by episode and step."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -70,6 +70,22 @@ class Log:
             rows = rows[self.lengths[self.episode[rows]] > step] + 1
             totals[rows] += totals[rows - 1]
         return totals
+
+    def take(self, rows: np.ndarray) -> "Log":
+        """Some of the rows of a one-step log."""
+        return replace(
+            self,
+            payoff=self.payoff[rows],
+            action=self.action.take(rows),
+            propensity=self.propensity[rows],
+            probabilities=None if self.probabilities is None else self.probabilities[:, rows],
+            state=None if self.state is None else self.state.take(rows),
+            step=self.step[rows],
+            starts=np.arange(len(rows)),
+            clusters=None if self.clusters is None else self.clusters[rows],
+            groups=None if self.groups is None else self.groups.take(rows),
+            positions=self.positions[rows],
+        )
 
     def where(self, row: int) -> str:
         """Name a row as the caller's DataFrame does."""

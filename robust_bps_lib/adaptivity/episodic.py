@@ -1,0 +1,91 @@
+"""The default auditor for episodes without a Markov state: normalised per-decision weights.
+
+The marginal's payoff at step t is estimated by the mean of the logged payoffs, weighted by the
+product of marginal / propensity up to t. An episode that has ended keeps its last weight and pays
+nothing. This assumes nothing about the dynamics, and so inherits the exponential growth of
+audit-5.6. It refuses when the weights have collapsed.
+"""
+
+import numpy as np
+
+from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
+from robust_bps_lib.adaptivity.log_result import Estimate
+from robust_bps_lib.logs.intervals import NotEnoughData, influence_interval, unseen_spread
+from robust_bps_lib.logs.reading import Log
+from robust_bps_lib.logs.weights import effective_size, running_weights
+
+MIN_EFFECTIVE = 30  # effective episodes; benchmarks/coverage.py measures the coverage this gives
+THIN = 10  # a step that fewer episodes reach says little about what follows it
+MAX_UNSEEN = 0.05  # the share of the marginal's episodes that may leave what the log shows
+
+
+def normalized_episodes(marginal: LoggedMarginal) -> Estimate:
+    log = marginal.log
+    running = running_weights(log, marginal.ratios)
+    if reason := collapse(marginal, running):
+        raise NotEnoughData(reason)
+    last = log.starts + log.lengths - 1
+    final, size = running[last], len(last)
+    totals = _step_totals(log, running)
+    means = np.bincount(log.step, running * log.payoff) / totals
+    terms = running * (log.payoff - means[log.step]) / totals[log.step]
+    after_end = np.append(np.cumsum((means / totals)[::-1])[::-1], 0)
+    terms[last] -= final * after_end[log.lengths]
+    own = log.totals(terms)
+    from_here = own[log.episode] - log.running_totals(terms) + terms
+    through_marginal = marginal.influence(from_here / np.maximum(marginal.chosen, 1e-100))
+    returns = log.totals(log.payoff)
+    centered, shares = returns - returns.mean(), final / final.sum()
+    influence = (centered / size - own) / (1 - shares) - log.totals(through_marginal)
+    # Weights that average less than 1 have missed some of the marginal's episodes.
+    deficit = 1 - influence_interval(final.mean(), (final - final.mean()) / size, log.clusters)[1]
+    unseen = max(deficit, 0) + _outliving(log, running)
+    return Estimate(
+        delta=returns.mean() - means.sum(),
+        influence=influence - influence.mean(),
+        weights=final,
+        spread=unseen_spread(1 / size - shares, returns - means.sum(), centered),
+        slack=2 * unseen * returns.std(),
+    )
+
+
+def collapse(marginal: LoggedMarginal, running: np.ndarray) -> str | None:
+    """Why the products of weights cannot carry an interval, or None if they can.
+
+    The products' own variance cannot be trusted, since it lies in episodes too rare to have been
+    logged. The variance of each single step's ratio is well estimated, so we also multiply those.
+    """
+    log = marginal.log
+    final = running[log.starts + log.lengths - 1]
+    size = len(final)
+    squares = marginal.ratios**2
+    ended = size - np.bincount(log.step)
+    growth = (np.bincount(log.step, squares) + ended) / size
+    expected = size * np.exp(-np.log(np.maximum(growth, 1)).sum())
+    effective = min(expected, effective_size(final))
+    if effective < min(MIN_EFFECTIVE, size / 2):
+        worth = f"about {effective:.0f}" if effective >= 1 else "less than one"
+        return f"weighted over {log.horizon} steps, the {size:,} episodes are worth {worth}"
+    if not 0.5 < final.mean() < 2:
+        return f"the episodes' weights average {final.mean():.2g} where they should average 1"
+    if _outliving(log, running) > MAX_UNSEEN:
+        return "the open-loop marginal often outlasts all but a few of the logged episodes"
+    return None
+
+
+def _step_totals(log: Log, running: np.ndarray) -> np.ndarray:
+    """The sum of all episodes' weights at each step, ended ones included."""
+    ended = np.bincount(log.lengths, running[log.starts + log.lengths - 1])
+    return np.bincount(log.step, running) + np.cumsum(ended)[:-1]
+
+
+def _outliving(log: Log, running: np.ndarray) -> float:
+    """How much likelier the marginal is than the policy to reach the thinly logged steps."""
+    counts = np.bincount(log.step)
+    if counts[-1] >= THIN:
+        return 0.0
+    step = int(np.argmax(counts < THIN))
+    reach = (
+        running[np.flatnonzero(log.step == step) - 1].sum() / _step_totals(log, running)[step - 1]
+    )
+    return max(reach - counts[step] / counts[0], 0.0)

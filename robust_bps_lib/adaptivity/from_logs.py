@@ -1,0 +1,284 @@
+"""Audit a policy from its own log: choose the auditor that the columns allow, and report."""
+
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from robust_bps_lib.adaptivity.episodic import normalized_episodes
+from robust_bps_lib.adaptivity.finite_sample import finite_sample_interval
+from robust_bps_lib.adaptivity.fixed_actions import compare_fixed_actions
+from robust_bps_lib.adaptivity.identification import (
+    CERTAIN,
+    ignores_context,
+    missing_mass,
+    require_support,
+)
+from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal, action_table
+from robust_bps_lib.adaptivity.log_result import Estimate, LogAudit
+from robust_bps_lib.adaptivity.marginalized import NotMarkov, marginalized
+from robust_bps_lib.adaptivity.one_step import context_spread, normalized_one_step
+from robust_bps_lib.adaptivity.published import median_of_means, published_mean
+from robust_bps_lib.logs.intervals import (
+    NotEnoughData,
+    check_level,
+    influence_interval,
+    require_sample,
+)
+from robust_bps_lib.logs.reading import Log, read_log
+from robust_bps_lib.logs.weights import effective_size
+
+__all__ = ["audit_logs"]
+
+Method = Literal["normalized", "marginalized", "ipw", "median_of_means", "trajectory"]
+
+
+def audit_logs(
+    log: pd.DataFrame,
+    *,
+    method: Method | None = None,
+    level: float = 0.95,
+    marginal: Any = None,
+    contexts: Any = None,
+    predictions: Any = None,
+    payoff_range: tuple[float, float] | None = None,
+    min_propensity: float | None = None,
+    **columns: Any,
+) -> LogAudit:
+    """Estimate delta = J(policy) - J(its open-loop marginal) from the policy's own log.
+
+    `log` has one row per decision: `action`, `reward` or `cost`, and `propensity` or one
+    `prob_<action>` column per action. Episodes add `episode`, `step` and, if possible, `state`.
+    `**columns` are the keywords of `read_log`, which point at other columns: among them
+    `cluster=` for rows that are not independent, and `by=` to audit within groups.
+
+    - `method`: by default "marginalized" for episodes whose state passes a Markov check, and
+      otherwise "normalized". The paper's auditors are "ipw" and "median_of_means" (audit-5.3)
+      and "trajectory" (audit-5.6); they never refuse for lack of overlap.
+    - `marginal`: the policy's action frequencies if they are known, (A,) or (H, A).
+    - `contexts`: the policy's probabilities (m, A) on unlabelled contexts, to be averaged instead.
+    - `predictions`: predicted payoffs (n, A) for the rows of a one-step log, from a model that was
+      not fitted on them. The auditor is then doubly robust.
+    - `payoff_range` and `min_propensity`: limits that hold for every context and action. The
+      interval then holds at every sample size, and is wider.
+
+    Tables have a column named after each action, or their columns follow the sorted actions.
+    Raises `NotIdentifiable` if no log of this policy could tell (audit-5.2), and `NotEnoughData`
+    if this one is too small. Both are ValueErrors.
+
+    >>> from robust_bps_lib import simulate
+    >>> from robust_bps_lib.examples import base_stock, inventory
+    >>> shop = inventory()
+    >>> log = simulate(shop, base_stock(shop, 6, noise=2), episodes=2000, rng=0)
+    >>> result = audit_logs(log)
+    >>> result.method, result.conclusion, result.interval[0] < -31.06 < result.interval[1]
+    ('marginalized', 'helps', True)
+    """
+    check_level(level)
+    data, left_out = _without_lone_rows(read_log(log, **columns))
+    _check_options(data, method, marginal, contexts, predictions, payoff_range, min_propensity)
+    if contexts is not None:
+        contexts = action_table(data, contexts, "contexts", distributions=True)
+        require_sample(len(contexts), None, "context")
+        marginal = contexts.mean(axis=0)
+    elif marginal is not None:
+        marginal = action_table(data, marginal, "marginal", distributions=True)
+    if predictions is not None:
+        predictions = _aligned_predictions(data, predictions)
+    logged = LoggedMarginal(data, None if marginal is None else _per_step(data, marginal))
+    require_support(logged)
+    if payoff_range is None or len(data.starts) < 4:
+        require_sample(len(data.starts), data.clusters, data.unit)
+    if marginal is not None:
+        _check_marginal(logged, contexts)
+
+    half_width = 0.0
+    if method == "median_of_means":
+        estimate, half_width = median_of_means(logged, level)
+    elif method in ("ipw", "trajectory"):
+        estimate = published_mean(logged)
+    elif payoff_range is not None:
+        method, estimate = "normalized", normalized_one_step(logged, predictions)
+    else:
+        method, estimate = _best_estimate(logged, method, predictions)
+    spread = np.hypot(estimate.spread, 0 if contexts is None else context_spread(logged, contexts))
+    delta, notes = float(estimate.delta), [*estimate.notes, *left_out]
+    low, high = influence_interval(
+        delta, estimate.influence, data.clusters, level=level, spread=spread
+    )
+    low, high = (
+        min(low - estimate.slack, delta - half_width),
+        max(high + estimate.slack, delta + half_width),
+    )
+    if payoff_range is not None and min_propensity is not None:
+        low, high = finite_sample_interval(logged, payoff_range, min_propensity, level)
+        notes.append("The interval holds at any sample size, given the stated limits.")
+    elif data.probabilities is None:
+        notes.append(
+            "Only the chosen action's propensity is logged, so this assumes that every action "
+            "had some chance in every context."
+        )
+    conclusion = "helps" if data.sign * delta > 0 else "hurts"
+    effective = effective_size(estimate.weights)
+    return LogAudit(
+        kind=data.kind,
+        method=str(method),
+        value=float(data.payoff.sum() / len(data.starts)),
+        delta=delta,
+        interval=(float(low), float(high)),
+        level=level,
+        conclusion="cannot tell" if low <= 0 <= high or estimate.collapsed else conclusion,
+        unit=data.unit,
+        units=len(data.starts)
+        if data.clusters is None
+        else np.count_nonzero(np.bincount(data.clusters)),
+        by=data.by,
+        effective_size=effective,
+        chi_square=max(len(estimate.weights) / max(effective, 1) - 1, 0),
+        smallest_propensity=float(data.propensity.min()),
+        notes=tuple(notes),
+        **(compare_fixed_actions(logged, level) if data.horizon == 1 else {}),
+    )
+
+
+def _best_estimate(
+    logged: LoggedMarginal, method: Method | None, predictions: np.ndarray | None
+) -> tuple[Method, Estimate]:
+    log, size = logged.log, len(logged.log.starts)
+    nothing = Estimate(0.0, np.zeros(size), np.ones(size))
+    if ignores_context(logged):
+        note = "The logged probabilities never depend on the context."
+        return method or "normalized", replace(nothing, notes=(note,))
+    if log.horizon == 1:
+        missing = missing_mass(logged)
+        estimate = normalized_one_step(logged, predictions)
+        estimate = replace(estimate, slack=2 * missing * log.payoff.std())
+        return "normalized", _without_rounding(log, estimate)
+    # Each group's estimate has a bias of about 1 / size, which averaging does not shrink.
+    if log.groups is not None and size < len(log.groups) * max(len(log.groups), 20):
+        raise NotEnoughData(f"{size:,} episodes are too few for {len(log.groups):,} groups (by=)")
+    obstacle: ValueError | None = None
+    if method != "normalized":
+        try:
+            return "marginalized", _without_rounding(log, marginalized(logged))
+        except (NotMarkov, NotEnoughData) as error:
+            if method == "marginalized":
+                raise
+            obstacle = error
+    aside = (
+        () if obstacle is None else (f"The marginalised auditor was not used: {obstacle.args[0]}.",)
+    )
+    try:
+        missing = missing_mass(logged) * len(log.step) / size
+        estimate = normalized_episodes(logged)
+    except NotEnoughData as error:
+        raise NotEnoughData(" ".join([f"{error.args[0]}.", *aside])) from None
+    slack = max(estimate.slack, 2 * missing * log.totals(log.payoff).std())
+    estimate = replace(estimate, slack=slack, notes=aside if log.state is not None else ())
+    return "normalized", _without_rounding(log, estimate)
+
+
+def _without_rounding(log: Log, estimate: Estimate) -> Estimate:
+    """Make an estimate that is nothing but rounding error exactly zero, with zero width."""
+    sizes = abs(estimate.delta), np.abs(estimate.influence).max(), estimate.spread, estimate.slack
+    if max(sizes) > 1e-14 * log.horizon * max(log.payoff.max(), -log.payoff.min()):
+        return estimate
+    return Estimate(0.0, np.zeros(len(log.starts)), estimate.weights, notes=estimate.notes)
+
+
+def _without_lone_rows(log: Log) -> tuple[Log, list[str]]:
+    """Drop the groups of a single decision, which has nothing to be compared with."""
+    if log.groups is None or log.horizon > 1:
+        return log, []
+    kept = np.flatnonzero(np.bincount(log.groups.codes)[log.groups.codes] > 1)
+    lone = len(log.step) - len(kept)
+    if lone > len(kept):
+        raise NotEnoughData(
+            f"{lone:,} of {len(log.step):,} rows are alone in their group of {list(log.by)}. Use "
+            "wider groups, or by=[] for none"
+        )
+    if not lone:
+        return log, []
+    return log.take(kept), [f"Rows that are alone in their group are left out ({lone:,})."]
+
+
+def _check_options(
+    log: Log,
+    method: str | None,
+    marginal: Any,
+    contexts: Any,
+    predictions: Any,
+    payoff_range: Any,
+    min_propensity: Any,
+) -> None:
+    if method is not None and method not in get_args(Method):
+        raise ValueError(f"method must be None or one of {get_args(Method)}; got {method!r}")
+    episodic, normalized = log.horizon > 1, method in (None, "normalized")
+    given = (marginal is not None) + (contexts is not None)
+    bounded = payoff_range is not None
+    rules = {
+        "give marginal= or contexts=, not both": given == 2,
+        "each group has its own marginal: with marginal= or contexts=, pass by=[]": given
+        and log.by,
+        "contexts= is for one-step logs": contexts is not None and episodic,
+        "contexts= needs the default method": contexts is not None and not normalized,
+        "predictions= is for one-step logs": predictions is not None and episodic,
+        "predictions= needs the default method": predictions is not None and not normalized,
+        "payoff_range= and min_propensity= go together": bounded != (min_propensity is not None),
+        "payoff_range= needs the default method": bounded and not normalized,
+        "payoff_range= cannot allow for the error of contexts=": bounded and contexts is not None,
+        "method='ipw' is for one-step logs; use 'trajectory'": method == "ipw" and episodic,
+        "method='marginalized' is for episodic logs": method == "marginalized" and not episodic,
+    }
+    for rule, broken in rules.items():
+        if broken:
+            raise ValueError(rule)
+
+
+def _per_step(log: Log, marginal: np.ndarray) -> np.ndarray:
+    table = np.atleast_2d(marginal)
+    if 1 < len(table) < log.horizon:
+        raise ValueError(f"marginal has {len(table)} steps, but the log has {log.horizon}")
+    return np.broadcast_to(table[: log.horizon], (log.horizon, table.shape[1]))
+
+
+def _aligned_predictions(log: Log, predictions: Any) -> np.ndarray:
+    if len(predictions) != len(log.index):
+        raise ValueError(f"predictions has {len(predictions)} rows; the log has {len(log.index)}")
+    if isinstance(predictions, pd.DataFrame):
+        if not predictions.index.equals(log.index):
+            raise ValueError("predictions must have the log's index, or be an array")
+        rows = predictions.iloc[log.positions]
+    else:
+        rows = np.asarray(predictions)[log.positions]
+    table = action_table(log, rows, "predictions", distributions=False)
+    if len(table) < len(rows):
+        raise ValueError("predictions has a row in which every value is missing")
+    return table
+
+
+def _check_marginal(logged: LoggedMarginal, contexts: np.ndarray | None) -> None:
+    """Refuse a given marginal that the log's own action frequencies contradict."""
+    log, known = logged.log, logged.known
+    assert known is not None
+    counts = np.zeros(known.shape)
+    counts[logged.cell_stage, logged.cell_action] = logged.counts
+    expected = known * logged.sizes[:, None]
+    surprise = np.abs(counts - expected) / np.sqrt(expected + 1)
+    step, action = np.unravel_index(surprise.argmax(), known.shape)
+    taken, size = log.action.codes == action, logged.sizes[step]
+    share, chance = counts[step, action] / size, known[step, action]
+    variance = chance / size + (
+        0 if contexts is None else contexts[:, action].var() / len(contexts)
+    )
+    influence = log.totals((log.step == step) * (taken - share) / size)
+    low, high = influence_interval(
+        share, influence, log.clusters, level=CERTAIN, spread=np.sqrt(variance)
+    )
+    if not low - 1e-3 <= chance <= high + 1e-3:
+        raise ValueError(
+            f"{'marginal' if contexts is None else 'contexts'} gives action "
+            f"{log.action.name(int(action))} probability {chance:.3g}"
+            f"{logged.describe(int(np.argmax(log.step == step)))}, but its share of the log is {share:.3g}"
+        )

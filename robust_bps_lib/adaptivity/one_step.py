@@ -1,0 +1,84 @@
+"""The default auditor for one-step logs: importance weights, normalised within each action.
+
+With w = marginal(a) / propensity, audit-5.3 averages payoff * (1 - w). Rescaling each action's
+weights to mean 1 turns that into
+
+    delta = sum_a marginal(a) * (plain mean of a's payoffs - weighted mean of a's payoffs),
+
+which no constant added to the payoffs, or to one action's payoffs, can change. The marginal is
+the share of rows with each action. The influence of a row, that share included, is
+(payoff - weighted mean) * (1 - w).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
+from robust_bps_lib.adaptivity.log_result import Estimate
+from robust_bps_lib.logs.intervals import unseen_spread
+
+
+def normalized_one_step(marginal: LoggedMarginal, predictions: np.ndarray | None) -> Estimate:
+    """With `predictions` (n, A), weight only their errors and audit the rest directly."""
+    log = marginal.log
+    if predictions is None:
+        return _weighted(marginal, log.payoff)
+    predicted = predictions[np.arange(len(predictions)), log.action.codes]
+    estimate = _weighted(marginal, log.payoff - predicted)
+    terms = _covariance_terms(marginal, predictions) / len(predicted)
+    # Each row enters a covariance both directly and through the means, so small groups vary more.
+    inflation = np.sqrt(1 + 1 / marginal.others[marginal.stage])
+    influence = estimate.influence + (terms - terms.mean()) * inflation
+    return replace(estimate, delta=estimate.delta + terms.sum(), influence=influence)
+
+
+def _weighted(marginal: LoggedMarginal, payoff: np.ndarray) -> Estimate:
+    log, size = marginal.log, len(payoff)
+    action, width = log.action.codes, len(log.action)
+    # In groups, each payoff is measured from the mean of the other rows of its group.
+    centered = payoff - marginal.mean(payoff)
+    if not marginal.single:
+        centered *= (marginal.sizes / marginal.others)[marginal.stage]
+    raw = marginal.inverse_propensity if marginal.single else marginal.ratios
+    counts, totals = np.bincount(action, minlength=width), np.bincount(action, raw, width)
+    scale = np.divide(counts, totals, out=np.zeros(width), where=totals > 0)
+    weights = raw * scale[action]
+    counts = np.maximum(counts, 1)
+    residuals = centered - (np.bincount(action, weights * centered, width) / counts)[action]
+    coefficients = (1 - weights) / size
+    terms = coefficients * residuals
+    # Dividing by 1 - leverage gives the exact effect of deleting the row.
+    influence = terms / np.maximum(1 - weights / counts[action], 1e-9)
+    delta = terms.sum()
+    if marginal.known is not None:
+        tilt = (marginal.known[0] * size / counts)[action]
+        means = (np.bincount(action, terms, width) / counts)[action]
+        delta, influence = terms @ tilt, (influence - means) * tilt
+    if not marginal.single:
+        slopes = scale[action] * marginal.inverse_propensity * residuals / size
+        rest = marginal.mean(coefficients) * marginal.sizes[marginal.stage] - coefficients
+        influence -= marginal.influence(slopes) + centered * rest / marginal.sizes[marginal.stage]
+    spread = unseen_spread(coefficients, residuals, residuals)
+    return Estimate(delta, influence - influence.mean(), weights, spread)
+
+
+def _covariance_terms(marginal: LoggedMarginal, predictions: np.ndarray) -> np.ndarray:
+    """Each row's term of the covariance of the policy with the predictions (audit-3.4)."""
+    log, terms = marginal.log, np.zeros(len(predictions))
+    for action, predicted in enumerate(predictions.T):
+        chance = log.action.codes == action
+        chance = chance * 1.0 if log.probabilities is None else log.probabilities[action]
+        terms += (chance - marginal.mean(chance)) * (predicted - marginal.mean(predicted))
+    return terms * (marginal.sizes / marginal.others)[marginal.stage]
+
+
+def context_spread(marginal: LoggedMarginal, contexts: np.ndarray) -> float:
+    """The standard error that a marginal averaged over unlabelled `contexts` (m, A) adds."""
+    log, inverse = marginal.log, marginal.inverse_propensity
+    action, width = log.action.codes, len(log.action)
+    plain, weighted = (
+        np.bincount(action, w * log.payoff, width) / np.bincount(action, w, width).clip(0.5)
+        for w in (np.ones(len(action)), inverse)
+    )
+    return float(np.std(contexts @ (plain - weighted), ddof=1) / np.sqrt(len(contexts)))
