@@ -1,0 +1,221 @@
+"""An estimator's exact variance as a function of the behaviour policy and the transitions.
+
+The variance is E[X²] - E[X]², and each estimator is a case of `mdp.moments`. With weights
+w = target²/behaviour, the target's values v and q, and the guesses Q and V = Σ_a target · Q:
+
+    "is"    solves for m_0, m_1 and m_2, from m_0 = 1 where the episode ends;
+    "pdis"  has m_0 = 1 and m_1 = v, since later weights never touch earlier rewards;
+    "dr"    is "pdis" with the source Σ_a w Q (Q - 2q) + V (2v - V).
+
+Nothing here validates its input: these are the inner loops behind `variance` and `design`.
+"""
+
+import copy
+from functools import cached_property
+
+import numpy as np
+
+from robust_bps_lib.behavior.estimators import DEFAULT_ESTIMATOR
+from robust_bps_lib.mdp.model import MDP
+from robust_bps_lib.mdp.moments import Moments, payoff_powers, square_weights
+from robust_bps_lib.mdp.tables import Array, at_step
+from robust_bps_lib.mdp.values import advance, q_values
+
+# A variance past the range of floats is reported as infinite, not as a warning.
+allow_overflow = np.errstate(over="ignore", invalid="ignore")
+
+
+class Objective:
+    """A model, a target and an estimator: all that does not depend on the behaviour policy."""
+
+    def __init__(
+        self, mdp: MDP, target: Array, estimator: str = DEFAULT_ESTIMATOR, q: Array | None = None
+    ) -> None:
+        self.mdp, self.estimator = mdp, estimator
+        self.target = target * mdp.alive[:, None]
+        self.powers = payoff_powers(mdp)
+        self.guess = np.zeros((1, 1, 1))
+        if estimator == "dr":
+            self.guess = q_values(mdp, target) if q is None else q
+
+    def under(self, transitions: Array) -> "Objective":
+        """The same estimator, its guess of q included, in a world with other transitions."""
+        other = copy.copy(self)
+        other.mdp = self.mdp.with_transitions(transitions, validate=False)
+        for cached in ("target_moments", "q"):
+            other.__dict__.pop(cached, None)
+        return other
+
+    def at(self, behavior: Array, transitions: Array | None = None) -> "Variance":
+        """The variance when `behavior` collects the data."""
+        return Variance(self if transitions is None else self.under(transitions), behavior)
+
+    @cached_property
+    def target_moments(self) -> Moments:
+        return _expected_total(self.mdp, self.target, self.powers)
+
+    @cached_property
+    def q(self) -> Array:
+        return q_values(self.mdp, self.target)
+
+    def noise(self) -> Array:
+        """Var(r + v(s')) for each step, state and action, (H, S, A), free of cancellation."""
+        mdp, values = self.mdp, self.target_moments.values[1]
+        noise = np.empty(self.q.shape)
+        for t in range(mdp.horizon):
+            squares = (at_step(mdp.payoffs, t, 3) + values[t + 1] - self.q[t, ..., None]) ** 2
+            if mdp.payoff_variance is not None:
+                squares += at_step(mdp.payoff_variance, t, 3)
+            noise[t] = np.vecdot(at_step(mdp.transitions, t, 3), squares)
+        return noise
+
+
+class Variance:
+    """The `value` of the variance at one behaviour policy, with its gradients on demand.
+
+    `ratios` = p/p0 makes it the variance of importance sampling reweighted from p0 to p.
+    """
+
+    @allow_overflow
+    def __init__(self, objective: Objective, behavior: Array, ratios: Array | None = None) -> None:
+        self.objective, self.behavior, self._ratios = objective, behavior, ratios
+        mdp, lower = objective.mdp, objective.target_moments.values
+        self._weights = square_weights(objective.target, behavior)
+        sources = np.zeros((3, *lower.shape[1:]))
+        if objective.estimator == "is":
+            sources[0], sources[0, -1] = ~mdp.alive, 1
+        else:
+            sources[:2] = lower
+        if objective.estimator == "dr":
+            guess = objective.guess
+            self._shift = guess * (guess - 2 * objective.q)
+            self._baseline = np.vecdot(objective.target, guess)
+            sources[2, :-1] = np.vecdot(self._weights, self._shift)
+            sources[2, :-1] += self._baseline * (2 * lower[1, :-1] - self._baseline)
+        self._moments = self._solve(sources)
+        self.mean = float(mdp.initial @ lower[1, 0])
+        self.mean_square = _total(mdp.initial, self._moments.values[2, 0])
+        self.value = max(self.mean_square - self.mean**2, 0.0)
+
+    @allow_overflow
+    def accurate_value(self) -> float:
+        """`value`, recomputed about the means when E[X²] - E[X]² may have lost its digits.
+
+        The same recursion then carries Var W, Cov(W, X) and Var X, with sources that are squares.
+        """
+        objective, behavior = self.objective, self.behavior
+        if objective.estimator != "dr" and self.value > 1e-4 * self.mean_square:
+            return self.value
+        mdp, values = objective.mdp, objective.target_moments.values[1]
+        ratios = objective.target / np.where(behavior > 0, behavior, np.inf)
+        errors = objective.q - objective.guess
+        errors = ratios * errors - np.vecdot(objective.target, errors)[..., None]
+        sources = np.zeros((3, *values.shape))
+        sources[2, :-1] = np.vecdot(self._weights, objective.noise())
+        sources[2, :-1] += np.vecdot(behavior, errors**2)
+        if objective.estimator == "is":
+            sources[0, :-1] = np.vecdot(behavior, (ratios - 1) ** 2) * mdp.alive
+            sources[1, :-1] = np.vecdot(behavior, (ratios - 1) * errors)
+        return _total(mdp.initial, self._solve(sources).values[2, 0] + (values[0] - self.mean) ** 2)
+
+    @allow_overflow
+    def behavior_gradient(self) -> Array:
+        """The gradient with respect to the behaviour table, in its shape."""
+        slope = self._moments.weight_gradient(self._adjoint)
+        if self.objective.estimator == "dr":
+            slope += fold_steps(self._adjoint[2, :-1, :, None] * self._shift, slope.ndim == 3)
+        slope *= -self._weights / np.where(self.behavior > 0, self.behavior, np.inf)
+        return fold_steps(slope, self.behavior.ndim == 3) if slope.ndim == 3 else slope
+
+    @allow_overflow
+    def transition_gradient(self) -> Array:
+        """The gradient with respect to the transition table, in its shape."""
+        objective, mdp = self.objective, self.objective.mdp
+        slope = self._moments.transition_gradient(self._adjoint)
+        if self._ratios is not None:
+            slope *= 2 * self._ratios
+        seeds = np.zeros_like(self._adjoint[:2])  # the gradient with respect to v
+        seeds[1, 0] = -2 * self.mean * mdp.initial
+        if objective.estimator != "is":
+            seeds[1] += self._adjoint[1]
+        if objective.estimator == "dr":
+            seeds[1, :-1] += 2 * self._adjoint[2, :-1] * self._baseline
+            by_q = -2 * self._adjoint[2, :-1, :, None] * self._weights * objective.guess
+            values = objective.target_moments.values[1]
+            for t in range(mdp.horizon):
+                seeds[1, t + 1] += advance(mdp, t, by_q[t])
+                outcomes = at_step(mdp.payoffs, t, 3) + values[t + 1]
+                at_step(slope, t, 3)[...] += by_q[t, ..., None] * outcomes
+        mean = objective.target_moments
+        slope += mean.transition_gradient(mean.adjoint(seeds))
+        return slope
+
+    def _solve(self, sources: Array) -> Moments:
+        table = self.objective.mdp.transitions
+        table = table if self._ratios is None else table * self._ratios
+        given = 0 if self.objective.estimator == "is" else 2
+        return Moments(table, self._weights, self.objective.powers, sources, given=given)
+
+    @cached_property
+    def _adjoint(self) -> Array:
+        seeds = np.zeros_like(self._moments.values)
+        seeds[2, 0] = self.objective.mdp.initial
+        return self._moments.adjoint(seeds)
+
+
+class Divergence:
+    """KL(p ‖ p0) between the laws of whole episodes, or with `reverse` KL(p0 ‖ p).
+
+    By the chain rule it is the expected total of each step's divergence, a value like any other.
+    The simulator p0 is `mdp`, and the first law must allow no transition that the second forbids.
+    """
+
+    def __init__(
+        self, mdp: MDP, behavior: Array, transitions: Array, reverse: bool = False
+    ) -> None:
+        first, second = np.broadcast_arrays(transitions, mdp.transitions)
+        first, second = (second, first) if reverse else (first, second)
+        shared = (first > 0) & (second > 0)
+        ratios = np.divide(first, second, out=np.ones(first.shape), where=shared)
+        self._slope = -ratios * shared if reverse else (np.log(ratios) + 1) * shared
+        rows = np.vecdot(first, np.log(ratios)).reshape(-1, mdp.n_states, mdp.n_actions, 1)
+        self._mdp, self._reverse, self._shape = mdp, reverse, transitions.shape
+        self._policy = behavior * mdp.alive[:, None]
+        powers = np.stack([np.ones_like(rows), rows], axis=2)
+        world = mdp.with_transitions(first, validate=False)
+        self._moments = _expected_total(world, self._policy, powers)
+        self.value = max(float(mdp.initial @ self._moments.values[1, 0]), 0.0)
+
+    def behavior_gradient(self) -> Array:
+        """The gradient with respect to the behaviour table, in its shape."""
+        return self._moments.weight_gradient(self._adjoint) * self._mdp.alive[:, None]
+
+    def transition_gradient(self) -> Array:
+        """The gradient with respect to the table p, in its shape."""
+        visits = fold_steps(self._adjoint[1, :-1, :, None] * self._policy, self._slope.ndim == 4)
+        slope = visits[..., None] * self._slope
+        if not self._reverse:  # p also decides which rows are visited
+            slope += self._moments.transition_gradient(self._adjoint)
+        return slope if slope.shape == self._shape else slope.sum(axis=0)
+
+    @cached_property
+    def _adjoint(self) -> Array:
+        seeds = np.zeros_like(self._moments.values)
+        seeds[1, 0] = self._mdp.initial
+        return self._moments.adjoint(seeds)
+
+
+def fold_steps(table: Array, per_step: bool) -> Array:
+    """A gradient with one entry for each step, added up if the steps share one table."""
+    return table if per_step else table.sum(axis=0)
+
+
+def _expected_total(mdp: MDP, policy: Array, powers: Array) -> Moments:
+    sources = np.zeros((2, mdp.horizon + 1, mdp.n_states))
+    sources[0] = 1
+    return Moments(mdp.transitions, policy, powers, sources, given=1)
+
+
+def _total(initial: Array, values: Array) -> float:
+    total = float(initial[initial > 0] @ values[initial > 0])
+    return total if np.isfinite(total) else np.inf

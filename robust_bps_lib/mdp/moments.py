@@ -1,0 +1,207 @@
+"""Weighted moments of the return, by one backward recursion, and their gradients.
+
+Give each action a weight w(s, a). One step back, with primes at the successor s',
+
+    m_k(s) = source_k(s) + Σ_a w(s, a) Σ_s' p(s'|s, a) Σ_{j ≤ k} C(k, j) E[r^(k-j)] m_j'(s').
+
+With w a policy, m_1 is its value. With w = target²/behaviour, m_0 is the mean square of the
+importance weight and m_2 that of the importance-sampling estimate. The recursion is linear,
+so one forward (adjoint) pass yields the gradient with respect to every weight and transition.
+
+The sum over actions is taken first, once for a stationary problem, which leaves S² work a step.
+"""
+
+from collections.abc import Iterator
+from math import comb
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robust_bps_lib.mdp.model import MDP
+from robust_bps_lib.mdp.tables import Array, as_policy, at_step
+
+__all__ = ["trajectory_log_moment"]
+
+_BLOCK_ENTRIES = 2**20  # per-step problems are worked in blocks of steps about this large
+
+
+def payoff_powers(mdp: MDP) -> Array:
+    """E[r^j] for j = 0, 1, 2, with axes (H|1, S, 3, A|1, S|1)."""
+    tables = [table for table in (mdp.payoffs, mdp.payoff_variance) if table is not None]
+    for axis in (3, 2):  # an axis that changes nothing is dropped, which saves most of the work
+        firsts = [table.take([0], axis) for table in tables]
+        if all((x == first)[:, mdp.alive].all() for x, first in zip(tables, firsts, strict=True)):
+            tables = firsts
+            break
+    return np.stack([np.ones_like(tables[0]), tables[0], tables[0] ** 2 + sum(tables[1:])], axis=2)
+
+
+class Moments:
+    """The module's recursion, solved on construction: `values[k, t, s]` is m_k at step t.
+
+    `transitions` is ([H,] S, A, S), `weights` is ([H,] S, A) and zero in terminal states, and
+    `powers` comes from `payoff_powers`. `sources` is (K, H + 1, S), with the values at the
+    horizon in its last step; its first `given` moments are taken as already solved.
+    """
+
+    def __init__(
+        self,
+        transitions: Array,
+        weights: Array,
+        powers: Array,
+        sources: Array,
+        *,
+        given: int = 0,
+    ) -> None:
+        self._shapes = transitions.shape, weights.shape
+        self._tables = (
+            transitions.reshape(-1, *transitions.shape[-3:]),
+            weights.reshape(-1, weights.shape[-2], 1, weights.shape[-1]),
+            powers[:, :, : len(sources)],
+        )
+        self._solved = range(given, len(sources))
+        horizon = sources.shape[1] - 1
+        stationary = all(len(table) == 1 for table in self._tables)
+        size = horizon if stationary else max(1, _BLOCK_ENTRIES // self._tables[0][0].size)
+        self._blocks = [slice(t, min(t + size, horizon)) for t in range(0, horizon, size)]
+
+        self.values = sources.copy()
+        now, after = self.values[:, :-1], self.values[:, 1:]
+        for steps in reversed(self._blocks):
+            matrices = self._matrices(steps)
+            for k in self._solved:
+                for j in range(k):
+                    now[k, steps] += comb(k, j) * _apply(after[j, steps], matrices[k - j].mT)
+                _chain(now[k, steps][::-1], after[k, steps][::-1], matrices[0][::-1])
+        self._first_matrices = matrices
+
+    def adjoint(self, seeds: Array) -> Array:
+        """The gradient of Σ seeds · values with respect to the sources, (K, H + 1, S)."""
+        adjoint = seeds.copy()
+        now, after = adjoint[:, :-1], adjoint[:, 1:]
+        for steps in self._blocks:
+            matrices = self._matrices(steps) if steps.start else self._first_matrices
+            for k in reversed(self._solved):
+                _chain(after[k, steps], now[k, steps], matrices[0].mT)
+                for j in range(k):
+                    after[j, steps] += comb(k, j) * _apply(now[k, steps], matrices[k - j])
+        return adjoint
+
+    def weight_gradient(self, adjoint: Array) -> Array:
+        """The gradient with respect to the weights, in their shape."""
+        blocks = []
+        for steps, flows in self._flows(adjoint):
+            transitions, _, powers = self._block(steps)
+            if powers.shape[-1] == 1:
+                blocks.append((powers[..., 0] * (flows @ transitions.mT)).sum(axis=2))
+            else:
+                blocks.append(np.vecdot(transitions, _contract(powers, flows)))
+        return _gather(iter(blocks), self._shapes[1], 2)
+
+    def transition_gradient(self, adjoint: Array) -> Array:
+        """The gradient with respect to the transitions, in their shape."""
+
+        def block(steps: slice, flows: Array) -> Array:
+            _, weights, powers = self._block(steps)
+            if powers.shape[-1] == 1:
+                return (weights * powers[..., 0]).mT @ flows
+            return weights.mT * _contract(powers, flows)
+
+        return _gather((block(*pair) for pair in self._flows(adjoint)), self._shapes[0], 3)
+
+    def _block(self, steps: slice) -> list[Array]:
+        return [table[steps] if len(table) > 1 else table for table in self._tables]
+
+    def _matrices(self, steps: slice) -> Array:
+        """Σ_a w p E[r^j] for each power j, (K, steps|1, S, S)."""
+        transitions, weights, powers = self._block(steps)
+        if powers.shape[-1] == 1:
+            matrices = (weights * powers[..., 0]) @ transitions
+        elif powers.shape[-2] == 1:
+            matrices = powers[..., 0, :] * (weights @ transitions)
+        else:
+            matrices = (weights[:, :, None] @ (transitions[:, :, None] * powers))[..., 0, :]
+        return matrices.transpose(2, 0, 1, 3)
+
+    def _flows(self, adjoint: Array) -> Iterator[tuple[slice, Array]]:
+        """Block by block, the gradient with respect to `_matrices`, (steps|1, S, K, S)."""
+        n_moments, _, n_states = self.values.shape
+        for steps in self._blocks:
+            n = max(len(table) for table in self._block(steps))
+            now = adjoint[:, :-1][:, steps].reshape(n_moments, n, -1, n_states)
+            after = self.values[:, 1:][:, steps].reshape(now.shape)
+            flows = np.zeros((n, n_states, n_moments, n_states))
+            for k in self._solved:
+                for j in range(k + 1):
+                    flows[:, :, k - j] += (comb(k, j) * now[k]).mT @ after[j]
+            yield steps, flows
+
+
+def _chain(outputs: Array, inputs: Array, matrices: Array) -> None:
+    """outputs[t] += matrices[t] @ inputs[t] in order, where inputs[t + 1] is outputs[t]."""
+    each = list(matrices) * (len(outputs) // len(matrices))
+    for output, vector, matrix in zip(outputs, inputs, each, strict=True):
+        output += matrix @ vector
+
+
+def _apply(vectors: Array, matrices: Array) -> Array:
+    """vectors[t] @ matrices[t], as one product when a single matrix serves every step."""
+    return (vectors.reshape(len(matrices), -1, vectors.shape[1]) @ matrices).reshape(vectors.shape)
+
+
+def _contract(powers: Array, flows: Array) -> Array:
+    return np.einsum("...jat,...jt->...at", powers, flows)
+
+
+def _gather(blocks: Iterator[Array], shape: tuple[int, ...], ndim: int) -> Array:
+    """Join blocks of steps for a per-step table, and add them up for a stationary one."""
+    if len(shape) > ndim:
+        return np.concatenate(list(blocks))
+    first = next(blocks)
+    total = first[0] if len(first) == 1 else first.sum(axis=0)
+    for block in blocks:
+        total += block.sum(axis=0)
+    return total
+
+
+def reachable(mdp: MDP, policy: Array, possible: Array | None = None) -> Array:
+    """Where an episode of `policy` can still be running, (H, S), however small the chance.
+
+    `possible` marks the transitions that may occur; by default they are the model's own.
+    """
+    possible = mdp.transitions > 0 if possible is None else possible
+    reached = np.zeros((mdp.horizon, mdp.n_states), dtype=bool)
+    reached[0] = (mdp.initial > 0) & mdp.alive
+    for t in range(mdp.horizon - 1):
+        taken = reached[t][:, None] & (at_step(policy, t, 2) > 0)
+        reached[t + 1] = at_step(possible, t, 3)[taken].any(axis=0) & mdp.alive
+    return reached
+
+
+def square_weights(target: Array, behavior: Array) -> Array:
+    """target²/behaviour, and zero for actions that the behaviour policy never takes."""
+    return target * (target / np.where(behavior > 0, behavior, np.inf))
+
+
+def trajectory_log_moment(mdp: MDP, target: ArrayLike, behavior: ArrayLike) -> float:
+    """ln E[W²] = ln(1 + χ²(P^target ‖ P^behaviour)), for the weight W of a whole episode.
+
+    Policies are (S, A) or (H, S, A). This is the forward pass for m_0, rescaled at each step
+    so that no horizon overflows it. It is infinite only if the behaviour policy never takes
+    an action that the target can.
+
+    >>> coin = MDP(np.ones((1, 2, 1)), rewards=[[0, 1]], initial=0, horizon=3)
+    >>> round(float(np.exp(trajectory_log_moment(coin, [[1, 0]], [[0.5, 0.5]]))), 9)
+    8.0
+    """
+    target, behavior = as_policy(mdp, target, "target"), as_policy(mdp, behavior, "behavior")
+    if (reachable(mdp, target)[..., None] & (target > 0) & (behavior == 0)).any():
+        return np.inf
+    weights = square_weights(target, behavior)
+    mass, log_moment = mdp.initial, 0.0
+    for t in range(mdp.horizon):
+        flow = (mass * mdp.alive)[:, None] * at_step(weights, t, 2)
+        mass = mass * ~mdp.alive + flow.ravel() @ mdp.kernel(t)
+        log_moment += np.log(mass.sum())
+        mass = mass / mass.sum()
+    return max(float(log_moment), 0.0)
