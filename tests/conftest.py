@@ -20,7 +20,7 @@ def make_random_mdp(
     random_rewards=False,
     costs=False,
 ):
-    """A dense random model with payoffs in [0, 1]. With `terminal`, the last state ends episodes."""
+    """A dense model with payoffs in [0, 1]. With `terminal`, the last state ends episodes."""
     rng = np.random.default_rng(seed)
     rows = (horizon,) * per_step + (states, actions)
     shape = rows + ((states,) if next_state_rewards else (1,) * per_step)

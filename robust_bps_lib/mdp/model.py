@@ -90,6 +90,7 @@ class MDP:
         table = as_array(transitions, "transitions")
         if table.ndim not in (3, 4) or table.shape[-3] != table.shape[-1]:
             raise ValueError(f"transitions has shape {table.shape}: expected (S,A,S) or (H,S,A,S)")
+        check_size("transitions", *table.shape)
         self.n_states, self.n_actions = table.shape[-3:-1]
         self._set_horizon(horizon)
         self.alive = _alive(terminal, self.n_states)
@@ -174,7 +175,8 @@ class MDP:
             paid += f", random with {self.lottery[0].shape[-1]} outcomes"
         ends = np.array2string(self.terminal, threshold=12, separator=", ")
         return (
-            f"MDP with {self.n_states} states, {self.n_actions} actions and horizon {self.horizon}\n"
+            f"MDP with {self.n_states} states, {self.n_actions} actions "
+            f"and horizon {self.horizon}\n"
             f"  transitions  {reading(True, self.transitions.ndim == 4)}\n"
             f"  {self.kind + 's':<13}{paid}\n"
             f"  terminal     {'none' if self.alive.all() else ends}"

@@ -1,4 +1,4 @@
-"""Reading Gymnasium's toy-text tables, where `P[s][a]` lists (probability, successor, reward, done).
+"""Gymnasium's toy-text tables, where `P[s][a]` lists (probability, successor, reward, done).
 
 A successor may be listed several times and with different rewards, and a terminal state need not
 absorb. Rewards stay as random as they are in the environment, so variances are those of episodes

@@ -1,0 +1,53 @@
+"""What the book needs from Sphinx beyond its configuration."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from docutils import nodes
+from jupyter_client import KernelManager
+from sphinx.application import Sphinx
+from sphinx_exercise.nodes import solution_node
+
+import robust_bps_lib
+from robust_bps_lib.explore.explorer import PRECOMPUTE
+
+LIBRARY = Path(robust_bps_lib.__file__).parent
+
+
+def depend_on_library(app: Sphinx, doctree: nodes.document) -> None:
+    """Run a notebook again when the library changes, not only when the notebook does."""
+    if str(app.env.doc2path(app.env.docname)).endswith(".ipynb"):
+        for path in LIBRARY.rglob("*.*"):
+            if "__pycache__" not in path.parts:
+                app.env.note_dependency(str(path))
+
+
+def fold_solutions(app: Sphinx, doctree: nodes.document) -> None:
+    """Move a code cell tagged `solution` into the solution box just before it."""
+    for cell in list(doctree.findall(nodes.container)):
+        if "tag_solution" in cell["classes"]:
+            box = cell.previous_sibling()
+            if not isinstance(box, solution_node):
+                raise ValueError(f"{app.env.docname}: a solution cell must follow a solution")
+            cell.parent.remove(cell)
+            box.children[-1].append(cell)
+
+
+def drop_scripts(app: Sphinx, page: str, template: str, context: dict[str, Any], _: Any) -> None:
+    """Leave out Thebe, a remote kernel: we never start it, and its script is declared twice."""
+    context["script_files"] = [
+        script
+        for script in context.get("script_files", [])
+        if "thebe" not in f"{script.filename} {script.attributes.get('body')}"
+    ]
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    os.environ[PRECOMPUTE] = "1"  # the kernels inherit it
+    KernelManager.transport_encryption.default_value = "auto"  # or each kernel warns as it starts
+    app.parallel = min(os.cpu_count() or 1, 4)  # `jupyter-book build` has no option for this
+    app.connect("doctree-read", depend_on_library)
+    app.connect("doctree-read", fold_solutions, priority=100)
+    app.connect("html-page-context", drop_scripts, priority=900)
+    return {"parallel_read_safe": True, "parallel_write_safe": True}

@@ -1,0 +1,127 @@
+"""Matplotlib axes as SVG in two layers: a backdrop drawn once, and the data drawn for each state.
+
+Laying out ticks and labels is nine tenths of the cost of a figure. Since an explorer's axes never
+move, a new state needs only its lines, bars and notes.
+"""
+
+import io
+import re
+from typing import Any
+
+from matplotlib.backends.backend_svg import RendererSVG
+from matplotlib.figure import Figure
+
+from robust_bps_lib.explore.style import ON_DARK
+
+__all__ = ["Panel"]
+
+POINTS_PER_INCH = 72
+NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+
+
+class Panel:
+    """One set of axes. Keywords go to matplotlib's `Axes.set`.
+
+    `grid` is "y", "x", "both" or None. `colorbar` labels a scale for the panel's image.
+
+    >>> Panel(title="Stock", xlabel="step", xlim=(1, 20)).settings["xlim"]
+    (1, 20)
+    """
+
+    def __init__(
+        self, *, grid: str | None = "y", colorbar: str | None = None, **settings: Any
+    ) -> None:
+        self.grid, self.colorbar, self.settings = grid, colorbar, settings
+
+
+class Canvas:
+    """A panel being drawn on. Each panel is its own SVG, so panels stack on a narrow screen."""
+
+    def __init__(self, panel: Panel, size: tuple[float, float]) -> None:
+        self.panel = panel
+        self.figure = Figure(figsize=size, dpi=POINTS_PER_INCH, layout="constrained")
+        self.axes: Any = self.figure.add_subplot()
+        self.axes.grid(False)
+        if panel.grid:
+            self.axes.grid(True, axis=panel.grid)
+        # Scales and ticks reset the limits, and labels need their ticks.
+        order = {"scale": 0, "ticks": 1, "lim": 3}
+        for key in sorted(panel.settings, key=lambda key: order.get(key[1:], 2)):
+            self.axes.set(**{key: panel.settings[key]})
+        self._backdrop: str | None = None
+        self._frame: tuple[Any, ...] = ()
+
+    def clear(self) -> None:
+        for artist in self._data():
+            artist.remove()
+        self.axes.containers.clear()
+        self.axes.set_prop_cycle(None)
+
+    def svg(self) -> list[str]:
+        """The backdrop, then what is drawn now. The first call fixes the backdrop."""
+        if self._backdrop is None:
+            self._backdrop, self._frame = self._draw_backdrop(), self._read_frame()
+        if self._read_frame() != self._frame:
+            raise ValueError(
+                f"the drawing function changed a panel from {self._frame} to {self._read_frame()}: "
+                "limits, titles and axis labels must stay fixed while a control moves"
+            )
+        return [self._backdrop, _render(self.figure, self._data()) + "</svg>"]
+
+    def _data(self) -> list[Any]:
+        axes = self.axes
+        drawn = [*axes.images, *axes.collections, *axes.patches, *axes.lines, *axes.artists]
+        return sorted([*drawn, *axes.texts], key=lambda artist: artist.get_zorder())
+
+    def _read_frame(self) -> tuple[Any, ...]:
+        axes = self.axes
+        labels = (axes.get_title("left"), axes.get_xlabel(), axes.get_ylabel())
+        return (*map(float, axes.axis()), *labels)
+
+    def _draw_backdrop(self) -> str:
+        if self.panel.colorbar:
+            scale = self.figure.colorbar(self.axes.images[0], label=self.panel.colorbar, aspect=25)
+            scale.outline.set_visible(False)  # type: ignore[operator]
+        self.axes.axis()  # settles any automatic limits while the data are still visible
+        self.axes.set_autoscale_on(False)
+        for artist in self._data():
+            artist.set_visible(False)
+        text = io.StringIO()
+        self.figure.savefig(text, format="svg", dpi=POINTS_PER_INCH, metadata=NO_METADATA)
+        self.figure.set_layout_engine("none")
+        for artist in self._data():
+            artist.set_visible(True)
+        width, height = self.figure.bbox.size
+        return (
+            f'<svg class="rb-panel" viewBox="0 0 {width:g} {height:g}" '
+            f'style="--width:{width:g}pt">{_tidy(text.getvalue())}'
+        )
+
+
+def swatch(handle: Any) -> str:
+    """The legend symbol of an artist, alone in a small SVG."""
+    figure = Figure(figsize=(24 / POINTS_PER_INCH, 12 / POINTS_PER_INCH), dpi=POINTS_PER_INCH)
+    legend = figure.legend([handle], [""], loc="center", frameon=False, handletextpad=0)
+    return f'<svg viewBox="0 0 24 12" aria-hidden="true">{_render(figure, [legend])}</svg>'
+
+
+def _render(figure: Figure, artists: list[Any]) -> str:
+    text = io.StringIO()
+    width, height = figure.bbox.size
+    renderer = RendererSVG(width, height, text, metadata=NO_METADATA)
+    for artist in artists:
+        artist.draw(renderer)
+    renderer.finalize()
+    return _tidy(text.getvalue())
+
+
+def _tidy(document: str) -> str:
+    """The inside of an SVG document, compact, with colours and fonts left to the page."""
+    # Matplotlib opens with a style sheet that would apply to the whole page.
+    body = document[document.index("</defs>") + len("</defs>") : document.rindex("</svg>")]
+    body = re.sub(r"\s*\n\s*", " ", body)
+    body = re.sub(r' d="[^"]*"', lambda path: re.sub(r"(\.\d\d)\d+", r"\1", path[0]), body)
+    body = re.sub(r'(?<=<g) id="\w+_\d+"|font-family: [^;"]*;?', "", body)
+    for color in ON_DARK:
+        body = body.replace(f": {color}", f": var(--rb-{color[1:]})")
+    return body
