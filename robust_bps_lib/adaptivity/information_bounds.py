@@ -93,7 +93,7 @@ def subgaussian_scale(values: Array, chances: Array) -> float:
         slopes = sign * np.geomspace(1e-3, steepest, 48)
         for _ in range(6):
             found = ratios(slopes)
-            peak = found.argmax()
+            peak = int(found.argmax())
             best = max(best, found[peak])
             slopes = np.linspace(slopes[max(peak - 1, 0)], slopes[min(peak + 1, len(found) - 1)], 9)
     return float(size * np.sqrt(best))

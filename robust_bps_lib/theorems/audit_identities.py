@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robust_bps_lib.adaptivity.exact import audit
-from robust_bps_lib.adaptivity.marginal import open_loop_policy
+from robust_bps_lib.adaptivity.marginal import open_loop_policy, state_action_laws
 from robust_bps_lib.adaptivity.regret import pathwise_split, regret_split
 from robust_bps_lib.examples.constructions import wait_invest
 from robust_bps_lib.examples.garnets import garnet, random_policy
@@ -57,7 +57,8 @@ def _joint_and_marginal(mdp: MDP, policy: ArrayLike) -> tuple[Array, Array]:
     """The (H,S,A) mass on each state and action, and the open-loop marginal that it implies."""
     joint = occupancy(mdp, policy)[..., None] * as_policy(mdp, policy)
     used = joint.sum(axis=1)
-    used[~used.any(axis=1)] = 1
+    faint = used.sum(axis=1) < 1e-250  # every episode has ended, or the occupancy is underflowing
+    used[faint] = state_action_laws(mdp, as_policy(mdp, policy)).marginal[faint]
     return joint, open_loop_policy(mdp, used / used.sum(axis=1, keepdims=True))
 
 
