@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 
@@ -9,10 +7,14 @@ from robust_bps_lib.examples import base_stock, garnet, inventory, random_policy
 
 
 def by_enumeration(mdp):
-    shape = (mdp.horizon, mdp.n_states, mdp.n_actions)
-    plans = itertools.product(np.eye(mdp.n_actions), repeat=mdp.horizon)
-    values = [rb.value(mdp, np.broadcast_to(np.array(plan)[:, None], shape)) for plan in plans]
-    return max(values, key=lambda value: mdp.sign * value)
+    """The best value among all sequences of actions, each carried forwards as one row."""
+    laws, totals = mdp.initial[None], np.zeros(1)
+    for t in range(mdp.horizon):
+        laws = laws * mdp.alive
+        totals = (totals[:, None] + laws @ mdp.expected_payoff(t)).ravel()
+        table = mdp.transitions[t] if mdp.transitions.ndim == 4 else mdp.transitions
+        laws = np.einsum("ks,san->kan", laws, table).reshape(len(totals), -1)
+    return mdp.sign * (mdp.sign * totals).max()
 
 
 def test_search_equals_enumeration(any_mdp):
