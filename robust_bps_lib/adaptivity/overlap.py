@@ -72,7 +72,7 @@ def chi_square(mdp: MDP, policy: ArrayLike) -> ChiSquare:
     policy = as_policy(mdp, policy)
     _, states, marginal = state_action_laws(mdp, policy)
     mean, largest = np.zeros((2, mdp.horizon))
-    for t in np.flatnonzero(states.any(axis=1)):
+    for t in range(int(states.any(axis=1).sum())):
         reached = states[t] > 0
         choices = at_step(policy, t, 2)[reached]
         # Squaring the difference, and not p̄, spares the cancellation in Σ p̄²/π - 1.

@@ -1,0 +1,192 @@
+"""Match a log's states and actions with the rows and columns of a caller's table."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robust_bps_lib.logs.columns import show
+from robust_bps_lib.logs.reading import Log
+from robust_bps_lib.mdp.tables import (
+    Array,
+    as_array,
+    as_distributions,
+    as_finite,
+    as_indices,
+    check_size,
+    rounding_slack,
+)
+
+
+@dataclass(frozen=True)
+class Situations:
+    """The C pairs of a step and a state that occur in a log, in order of step."""
+
+    log: Log
+    of_row: Array  # (n,)
+    step: Array  # (C,)
+    state: Array  # (C,) codes of the log's states, or zeros if it has none
+    visits: Array  # (C,)
+
+    @classmethod
+    def of(cls, log: Log) -> "Situations":
+        states = 1 if log.state is None else len(log.state)
+        keys = log.step if log.state is None else log.step * states + log.state.codes
+        found, of_row, visits = distinct(keys)
+        return cls(log, of_row, found // states, found % states, visits)
+
+    def name(self, situation: int) -> str:
+        row = self.log.where(int(np.argmax(self.of_row == situation)))
+        if self.log.state is None:
+            return row
+        return f"state {self.log.state.name(self.state[situation])} ({row})"
+
+
+def distinct(keys: Array) -> tuple[Array, Array, Array]:
+    """The values, inverse and counts of `np.unique`, without a sort when the keys are small."""
+    if keys.max() > 8 * len(keys):
+        return np.unique(keys, return_inverse=True, return_counts=True)
+    counts = np.bincount(keys)
+    found = np.flatnonzero(counts)
+    return found, (np.cumsum(counts > 0) - 1)[keys], counts[found]
+
+
+def read_target(target: Any, situations: Situations) -> tuple[Array, list[Hashable]]:
+    """The target's probabilities (C, A), and the A actions: the log's, then any it lacks."""
+    log = situations.log
+    if isinstance(target, Mapping):
+        rows = [row if isinstance(row, Mapping) else {row: 1.0} for row in target.values()]
+        blank = dict.fromkeys([*_keys(log.action.values), *_keys(a for r in rows for a in r)], 0)
+        filled = [blank | dict(zip(_keys(row), row.values(), strict=True)) for row in rows]
+        target = pd.DataFrame(filled, index=pd.Index(list(target), tupleize_cols=False))
+    if isinstance(target, pd.DataFrame):
+        table, actions = _labelled_rows(target, "target", situations), _keys(target.columns)
+        totals = table.sum(axis=1)
+        wrong = (np.abs(totals - 1) > rounding_slack(len(actions))) | (table.min(axis=1) < 0)
+        if wrong.any():
+            raise ValueError(
+                f"target is {table[wrong.argmax()]} in {situations.name(int(wrong.argmax()))}: "
+                "probabilities must be at least 0 and sum to 1"
+            )
+        return _logged_first(table / totals[:, None], actions, log)
+    if isinstance(target, pd.Series):
+        chosen = _keys(target.iloc[_labelled_positions(target.index, "target", situations)])
+    else:
+        array = as_array(target, "target")
+        index, used = _numbered_rows(array[:, None] if array.ndim == 1 else array, situations)
+        if array.ndim > 1:
+            table = as_distributions(array, "target", used=used)[index]
+            return _logged_first(table, list(range(table.shape[1])), log)
+        chosen = as_indices(array, "target", 2**53, used=used)[index].tolist()
+    actions = list(dict.fromkeys([*_keys(log.action.values), *chosen]))
+    check_size("steps and states × actions", len(chosen), len(actions))
+    return (_positions(actions, chosen)[:, None] == np.arange(len(actions))).astype(float), actions
+
+
+def read_q(q: Any, situations: Situations, target: Array, actions: list[Hashable]) -> Array:
+    """Guessed action values (C, A), in the layout that `read_target` returned."""
+    if isinstance(q, pd.DataFrame):
+        table, labels = _labelled_rows(q, "q", situations), _keys(q.columns)
+    else:
+        array = as_array(q, "q")
+        index, used = _numbered_rows(array, situations, "q")
+        table = as_finite(array, "q", used=used[..., None])[index]
+        labels = list(range(table.shape[1]))
+    columns = _positions(labels, actions)
+    missing = (columns < 0) & target.any(axis=0)
+    if missing.any():
+        raise ValueError(f"q has no column for action {show(actions[missing.argmax()])}")
+    return table[:, columns]  # where the target's probability is zero, any column will do
+
+
+def _numbered_rows(
+    array: Array, situations: Situations, name: str = "target"
+) -> tuple[tuple[Array, ...], Array]:
+    """The index of each situation's row in an ([H,] S, A) table, and a mask of those rows."""
+    log = situations.log
+    if array.ndim not in (2, 3):
+        raise ValueError(f"{name} has shape {array.shape}: expected (S,A) or (H,S,A)")
+    check_size("steps and states × actions", len(situations.step), array.shape[-1])
+    for role, labels in (("state", log.state), ("action", log.action)):
+        if labels is not None and labels.values.dtype.kind not in "iub":
+            raise ValueError(
+                f"the log has {role}s such as {labels.name(0)}, which cannot index an array: "
+                f"give {name} as a DataFrame with a row for each state and a column for each action"
+            )
+    index = (_state_rows(range(array.shape[-2]), name, situations),)
+    if array.ndim == 3:
+        if len(array) < log.horizon:
+            raise ValueError(f"{name} has {len(array)} steps, but the log has {log.horizon}")
+        index = (situations.step, *index)  # type: ignore[assignment]
+    used = np.zeros(array.shape[:-1], dtype=bool)
+    used[index] = True
+    return index, used
+
+
+def _labelled_rows(frame: pd.DataFrame, name: str, situations: Situations) -> Array:
+    if len(set(_keys(frame.columns))) < frame.shape[1]:
+        raise ValueError(f"{name} repeats an action among its columns, {list(frame.columns)}")
+    check_size("steps and states × actions", len(situations.step), frame.shape[1])
+    rows = _labelled_positions(frame.index, name, situations)
+    used = np.isin(np.arange(len(frame)), rows)
+    return as_finite(frame.to_numpy(), name, used=used[:, None])[rows]
+
+
+def _labelled_positions(index: pd.Index, name: str, situations: Situations) -> Array:
+    if index.has_duplicates:
+        raise ValueError(f"{name} has two rows for {show(index[index.duplicated()][0])}")
+    if index.nlevels != 2 or index.names[0] != "step":
+        return _state_rows(_keys(index), name, situations)
+    steps = as_indices(index.get_level_values(0), f"the step of {name}", 2**31)
+    codes, states = pd.factorize(index.get_level_values(1))
+    keys = pd.Index((steps - (steps.min() == 1)) * len(states) + codes)
+    wanted = situations.step * len(states) + _state_rows(_keys(states), name, situations)
+    rows = keys.get_indexer(wanted)
+    if rows.min() < 0:
+        raise ValueError(f"{name} lacks the step of {situations.name(int(rows.argmin()))}")
+    return rows
+
+
+def _state_rows(labels: Any, name: str, situations: Situations) -> Array:
+    if situations.log.state is None:
+        if len(labels) > 1:
+            raise ValueError(
+                f"{name} has {len(labels)} states, but the log has no 'state' column. Point "
+                "state= at it, or give a table of one row for a policy that ignores the state"
+            )
+        return situations.state
+    rows = _positions(labels, _keys(situations.log.state.values))[situations.state]
+    if rows.min() < 0:
+        raise ValueError(
+            f"{name} has no row for {situations.name(int(rows.argmin()))}: "
+            f"its {len(labels)} states start with {list(labels[:5])}"
+        )
+    return rows
+
+
+def _logged_first(table: Array, actions: list[Any], log: Log) -> tuple[Array, list[Hashable]]:
+    """Reorder columns so that the log's action codes index them."""
+    order = list(dict.fromkeys([*_keys(log.action.values), *actions]))
+    columns = _positions(actions, order)
+    if columns.min() < 0 and (unknown := columns[log.action.codes] < 0).any():
+        row = int(unknown.argmax())
+        raise ValueError(
+            f"target has no column for action {log.action.name(log.action.codes[row])} "
+            f"({log.where(row)}): its {len(actions)} actions start with {actions[:5]}"
+        )
+    return table[:, columns] * (columns >= 0), order
+
+
+def _positions(labels: Any, wanted: list[Any]) -> Array:
+    position = {label: i for i, label in enumerate(labels)}
+    return np.array([position.get(label, -1) for label in wanted], dtype=np.intp)
+
+
+def _keys(labels: Any) -> list[Any]:
+    """Labels in the form in which they are compared: a CSV header "2" is the action 2."""
+    words = [label.strip() if isinstance(label, str) else label for label in labels]
+    return [
+        int(w) if isinstance(w, str) and w.isdecimal() and str(int(w)) == w else w for w in words
+    ]
