@@ -25,6 +25,7 @@ sphinx:
     - sphinx-mathjax-offline
   local_extensions:
     book_build: book/_extension
+    results_table: book/_extension
   config:
     nb_ipywidgets_js: {}  # no scripts from a CDN
     nb_execution_raise_on_error: true

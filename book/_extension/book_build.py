@@ -43,6 +43,12 @@ def drop_scripts(app: Sphinx, page: str, template: str, context: dict[str, Any],
     ]
 
 
+def lighten_icons(app: Sphinx, _error: Exception | None) -> None:
+    """The theme ships its icons twice: as fonts, and as a 1.5 MB script that every page loads."""
+    for script in Path(app.outdir).glob("_static/vendor/fontawesome/*/js/all.min.js"):
+        script.write_text("")
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     os.environ[PRECOMPUTE] = "1"  # the kernels inherit it
     KernelManager.transport_encryption.default_value = "auto"  # or each kernel warns as it starts
@@ -50,4 +56,5 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("doctree-read", depend_on_library)
     app.connect("doctree-read", fold_solutions, priority=100)
     app.connect("html-page-context", drop_scripts, priority=900)
+    app.connect("build-finished", lighten_icons)
     return {"parallel_read_safe": True, "parallel_write_safe": True}

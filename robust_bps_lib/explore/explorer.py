@@ -146,11 +146,12 @@ class Explorer(Figure):
 
 
 def _input(control: Slider) -> Any:
-    kind = ipywidgets.ToggleButtons if isinstance(control, Choice) else ipywidgets.SelectionSlider
+    kind = ipywidgets.RadioButtons if isinstance(control, Choice) else ipywidgets.SelectionSlider
     return kind(
         options=control.labels,
         index=control.start,
         description=control.label,
+        orientation="horizontal",
         style={"description_width": "14em"},
         layout={"width": "auto", "max_width": "680px"},
     )

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+# Tests and builds run several processes, which BLAS threads would only get in the way of.
+ALONE := OPENBLAS_NUM_THREADS=1
+
+.PHONY: book lab test lint browser-test check study bench peers clean
+
+book: $(READY)  ## build the site in _build/html
+	$(ALONE) $(BIN)/jupyter-book build . --warningiserror --keep-going
+
+lab: $(READY)  ## open the notebooks
+	$(BIN)/jupyter lab book/index.ipynb --notebook-dir=.
+
+test: $(READY)  ## unit tests, doctests and every notebook
+	$(ALONE) $(BIN)/pytest -q -n auto
+	$(ALONE) $(BIN)/pytest -q -n auto --nbmake book
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+browser-test: book  ## needs Chromium on PATH, or `.venv/bin/playwright install chromium`
+	$(ALONE) $(BIN)/pytest -q -n auto tests/browser
+
+check: lint test browser-test
+
+study: $(READY)  ## rerun the robust behaviour-policy paper's experiment
+	$(BIN)/python -m robust_bps_lib.study
+
+bench: book peers  ## print the tables of docs/performance.md
+	@for script in benchmarks/bench_*.py; do $(BIN)/python $$script || exit 1; done
+
+peers: $(patsubst benchmarks/peers/%.txt,.peers/%/.installed,$(wildcard benchmarks/peers/*.txt))
+
+clean:
+	rm -rf _build
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -r requirements.txt
+	touch $@
+
+# The peers' requirements conflict with ours and with each other's.
+.peers/%/.installed: benchmarks/peers/%.txt
+	python3.11 -m venv .peers/$*
+	.peers/$*/bin/python -m pip install -q -r $<
+	touch $@
