@@ -8,7 +8,7 @@ audit-5.6. It refuses when the weights have collapsed.
 
 import numpy as np
 
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
+from robust_bps_lib.adaptivity.log_marginal import SMALLEST_PROPENSITY, LoggedMarginal
 from robust_bps_lib.adaptivity.log_result import Estimate
 from robust_bps_lib.logs.intervals import NotEnoughData, influence_interval, unseen_spread
 from robust_bps_lib.logs.reading import Log
@@ -16,7 +16,8 @@ from robust_bps_lib.logs.weights import effective_size, running_weights
 
 MIN_EFFECTIVE = 30  # effective episodes; benchmarks/coverage.py measures the coverage this gives
 THIN = 10  # a step that fewer episodes reach says little about what follows it
-MAX_UNSEEN = 0.05  # the share of the marginal's episodes that may leave what the log shows
+MAX_OUTLIVING = 0.05  # how much likelier than the policy the marginal may be to reach such a step
+OUTLIVES = "the open-loop marginal often outlasts all but a few of the logged episodes"
 
 
 def normalized_episodes(marginal: LoggedMarginal) -> Estimate:
@@ -40,37 +41,54 @@ def normalized_episodes(marginal: LoggedMarginal) -> Estimate:
     # Weights that average less than 1 have missed some of the marginal's episodes.
     deficit = 1 - influence_interval(final.mean(), (final - final.mean()) / size, log.clusters)[1]
     unseen = max(deficit, 0) + _outliving(log, running)
+    # So have weights that are more even than their steps imply.
+    shortfall = 2 * max(1 / expected_size(marginal, running) - 1 / effective_size(final), 0)
+    spread = unseen_spread(1 / size - shares, returns - means.sum(), centered)
     return Estimate(
         delta=returns.mean() - means.sum(),
         influence=influence - influence.mean(),
         weights=final,
-        spread=unseen_spread(1 / size - shares, returns - means.sum(), centered),
+        spread=np.hypot(spread, np.sqrt(shortfall * (shares @ (returns - means.sum()) ** 2))),
         slack=2 * unseen * returns.std(),
     )
 
 
 def collapse(marginal: LoggedMarginal, running: np.ndarray) -> str | None:
-    """Why the products of weights cannot carry an interval, or None if they can.
-
-    The products' own variance cannot be trusted, since it lies in episodes too rare to have been
-    logged. The variance of each single step's ratio is well estimated, so we also multiply those.
-    """
+    """Why the products of weights cannot carry an interval, or None if they can."""
     log = marginal.log
     final = running[log.starts + log.lengths - 1]
     size = len(final)
-    squares = marginal.ratios**2
-    ended = size - np.bincount(log.step)
-    growth = (np.bincount(log.step, squares) + ended) / size
-    expected = size * np.exp(-np.log(np.maximum(growth, 1)).sum())
-    effective = min(expected, effective_size(final))
-    if effective < min(MIN_EFFECTIVE, size / 2):
+    expected, observed = expected_size(marginal, running), effective_size(final)
+    # A log that happened to catch a heavy episode has a wide interval: it need not be refused.
+    if min(expected, 10 * observed) < min(MIN_EFFECTIVE, size / 2):
+        effective = min(expected, observed)
         worth = f"about {effective:.0f}" if effective >= 1 else "less than one"
         return f"weighted over {log.horizon} steps, the {size:,} episodes are worth {worth}"
     if not 0.5 < final.mean() < 2:
         return f"the episodes' weights average {final.mean():.2g} where they should average 1"
-    if _outliving(log, running) > MAX_UNSEEN:
-        return "the open-loop marginal often outlasts all but a few of the logged episodes"
+    if _outliving(log, running) > MAX_OUTLIVING:
+        return OUTLIVES
     return None
+
+
+def expected_size(marginal: LoggedMarginal, running: np.ndarray) -> float:
+    """The effective number of episodes, from each step's growth in the weights' second moment.
+
+    The products' own variance cannot be trusted, since it lies in episodes too rare to have been
+    logged. A single step's is well estimated. We take it in the states that the policy visits and
+    in those that the marginal visits, and keep the larger.
+    """
+    log, squares = marginal.log, marginal.ratios**2
+    if log.probabilities is not None:  # then actions that were not drawn count too
+        squares = sum(
+            marginal.mean(column) ** 2 / np.maximum(column, SMALLEST_PROPENSITY)
+            for column in log.probabilities
+        )
+    before = np.where(log.step == 0, 1, np.roll(running, 1))
+    totals = np.append(len(log.starts), _step_totals(log, running)[:-1]).clip(1e-100)
+    plain = np.bincount(log.step, squares - 1) / len(log.starts)
+    weighted = np.bincount(log.step, before * (squares - 1)) / totals
+    return len(log.starts) * np.exp(-np.log1p(np.maximum(plain, weighted).clip(0)).sum())
 
 
 def _step_totals(log: Log, running: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def compare_fixed_actions(marginal: LoggedMarginal, level: float) -> dict[str, A
     policy_variance, pool = policy_terms @ policy_terms, log.payoff[:: size // 2000 + 1] - value
     narrow = log.action.codes.astype(np.min_scalar_type(len(log.action)))  # sorts in linear time
     order = np.argsort(narrow, kind="stable")
-    ends = np.cumsum(np.bincount(marginal.cell_action, marginal.counts)).astype(int)
+    ends = np.cumsum(marginal.action_counts)
     records = {}
     for action, rows in enumerate(np.split(order, ends[:-1])):
         if rows.size == 0:

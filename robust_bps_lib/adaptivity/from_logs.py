@@ -1,7 +1,7 @@
 """Audit a policy from its own log: choose the auditor that the columns allow, and report."""
 
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,17 @@ from robust_bps_lib.adaptivity.episodic import normalized_episodes
 from robust_bps_lib.adaptivity.finite_sample import finite_sample_interval
 from robust_bps_lib.adaptivity.fixed_actions import compare_fixed_actions
 from robust_bps_lib.adaptivity.identification import (
-    CERTAIN,
     ignores_context,
     missing_mass,
     require_support,
 )
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal, action_table
+from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
+from robust_bps_lib.adaptivity.log_options import (
+    Method,
+    aligned_predictions,
+    check_options,
+    given_marginal,
+)
 from robust_bps_lib.adaptivity.log_result import Estimate, LogAudit
 from robust_bps_lib.adaptivity.marginalized import NotMarkov, marginalized
 from robust_bps_lib.adaptivity.one_step import context_spread, normalized_one_step
@@ -30,8 +35,6 @@ from robust_bps_lib.logs.reading import Log, read_log
 from robust_bps_lib.logs.weights import effective_size
 
 __all__ = ["audit_logs"]
-
-Method = Literal["normalized", "marginalized", "ipw", "median_of_means", "trajectory"]
 
 
 def audit_logs(
@@ -77,40 +80,25 @@ def audit_logs(
     """
     check_level(level)
     data, left_out = _without_lone_rows(read_log(log, **columns))
-    _check_options(data, method, marginal, contexts, predictions, payoff_range, min_propensity)
-    if contexts is not None:
-        contexts = action_table(data, contexts, "contexts", distributions=True)
-        require_sample(len(contexts), None, "context")
-        marginal = contexts.mean(axis=0)
-    elif marginal is not None:
-        marginal = action_table(data, marginal, "marginal", distributions=True)
-    if predictions is not None:
-        predictions = _aligned_predictions(data, predictions)
-    logged = LoggedMarginal(data, None if marginal is None else _per_step(data, marginal))
+    check_options(data, method, marginal, contexts, predictions, payoff_range, min_propensity)
+    logged, contexts = given_marginal(data, marginal, contexts)
+    predictions = None if predictions is None else aligned_predictions(data, predictions)
     require_support(logged)
-    if payoff_range is None or len(data.starts) < 4:
-        require_sample(len(data.starts), data.clusters, data.unit)
-    if marginal is not None:
-        _check_marginal(logged, contexts)
+    require_sample(len(data.starts), data.clusters, data.unit)
 
     half_width = 0.0
     if method == "median_of_means":
         estimate, half_width = median_of_means(logged, level)
     elif method in ("ipw", "trajectory"):
         estimate = published_mean(logged)
-    elif payoff_range is not None:
-        method, estimate = "normalized", normalized_one_step(logged, predictions)
     else:
         method, estimate = _best_estimate(logged, method, predictions)
-    spread = np.hypot(estimate.spread, 0 if contexts is None else context_spread(logged, contexts))
+    if contexts is not None:
+        estimate = replace(
+            estimate, spread=np.hypot(estimate.spread, context_spread(logged, contexts))
+        )
     delta, notes = float(estimate.delta), [*estimate.notes, *left_out]
-    low, high = influence_interval(
-        delta, estimate.influence, data.clusters, level=level, spread=spread
-    )
-    low, high = (
-        min(low - estimate.slack, delta - half_width),
-        max(high + estimate.slack, delta + half_width),
-    )
+    low, high = _interval(logged, estimate, level)
     if payoff_range is not None and min_propensity is not None:
         low, high = finite_sample_interval(logged, payoff_range, min_propensity, level)
         notes.append("The interval holds at any sample size, given the stated limits.")
@@ -119,6 +107,7 @@ def audit_logs(
             "Only the chosen action's propensity is logged, so this assumes that every action "
             "had some chance in every context."
         )
+    low, high = min(low, delta - half_width), max(high, delta + half_width)
     conclusion = "helps" if data.sign * delta > 0 else "hurts"
     effective = effective_size(estimate.weights)
     return LogAudit(
@@ -132,7 +121,7 @@ def audit_logs(
         unit=data.unit,
         units=len(data.starts)
         if data.clusters is None
-        else np.count_nonzero(np.bincount(data.clusters)),
+        else int(np.count_nonzero(np.bincount(data.clusters))),
         by=data.by,
         effective_size=effective,
         chi_square=max(len(estimate.weights) / max(effective, 1) - 1, 0),
@@ -142,18 +131,29 @@ def audit_logs(
     )
 
 
+def _interval(logged: LoggedMarginal, estimate: Estimate, level: float) -> tuple[float, float]:
+    log, delta = logged.log, estimate.delta
+    low, high = influence_interval(
+        delta, estimate.influence, log.clusters, level=level, spread=estimate.spread
+    )
+    # Delta is a covariance, and one taken about the sample's own means is short by one part in n.
+    squares = len(log.starts) if log.clusters is None else np.sum(np.bincount(log.clusters) ** 2)
+    parts = len(log.groups) if log.groups is not None and log.horizon > 1 else 1
+    shortfall = float(delta * parts * squares / len(log.starts) ** 2)
+    return low - estimate.slack + min(shortfall, 0), high + estimate.slack + max(shortfall, 0)
+
+
 def _best_estimate(
     logged: LoggedMarginal, method: Method | None, predictions: np.ndarray | None
 ) -> tuple[Method, Estimate]:
     log, size = logged.log, len(logged.log.starts)
-    nothing = Estimate(0.0, np.zeros(size), np.ones(size))
     if ignores_context(logged):
         note = "The logged probabilities never depend on the context."
-        return method or "normalized", replace(nothing, notes=(note,))
+        return method or "normalized", Estimate(0.0, np.zeros(size), np.ones(size), notes=(note,))
     if log.horizon == 1:
         missing = missing_mass(logged)
         estimate = normalized_one_step(logged, predictions)
-        estimate = replace(estimate, slack=2 * missing * log.payoff.std())
+        estimate = replace(estimate, slack=missing and 2 * missing * log.payoff.std())
         return "normalized", _without_rounding(log, estimate)
     # Each group's estimate has a bias of about 1 / size, which averaging does not shrink.
     if log.groups is not None and size < len(log.groups) * max(len(log.groups), 20):
@@ -201,84 +201,3 @@ def _without_lone_rows(log: Log) -> tuple[Log, list[str]]:
     if not lone:
         return log, []
     return log.take(kept), [f"Rows that are alone in their group are left out ({lone:,})."]
-
-
-def _check_options(
-    log: Log,
-    method: str | None,
-    marginal: Any,
-    contexts: Any,
-    predictions: Any,
-    payoff_range: Any,
-    min_propensity: Any,
-) -> None:
-    if method is not None and method not in get_args(Method):
-        raise ValueError(f"method must be None or one of {get_args(Method)}; got {method!r}")
-    episodic, normalized = log.horizon > 1, method in (None, "normalized")
-    given = (marginal is not None) + (contexts is not None)
-    bounded = payoff_range is not None
-    rules = {
-        "give marginal= or contexts=, not both": given == 2,
-        "each group has its own marginal: with marginal= or contexts=, pass by=[]": given
-        and log.by,
-        "contexts= is for one-step logs": contexts is not None and episodic,
-        "contexts= needs the default method": contexts is not None and not normalized,
-        "predictions= is for one-step logs": predictions is not None and episodic,
-        "predictions= needs the default method": predictions is not None and not normalized,
-        "payoff_range= and min_propensity= go together": bounded != (min_propensity is not None),
-        "payoff_range= needs the default method": bounded and not normalized,
-        "payoff_range= cannot allow for the error of contexts=": bounded and contexts is not None,
-        "method='ipw' is for one-step logs; use 'trajectory'": method == "ipw" and episodic,
-        "method='marginalized' is for episodic logs": method == "marginalized" and not episodic,
-    }
-    for rule, broken in rules.items():
-        if broken:
-            raise ValueError(rule)
-
-
-def _per_step(log: Log, marginal: np.ndarray) -> np.ndarray:
-    table = np.atleast_2d(marginal)
-    if 1 < len(table) < log.horizon:
-        raise ValueError(f"marginal has {len(table)} steps, but the log has {log.horizon}")
-    return np.broadcast_to(table[: log.horizon], (log.horizon, table.shape[1]))
-
-
-def _aligned_predictions(log: Log, predictions: Any) -> np.ndarray:
-    if len(predictions) != len(log.index):
-        raise ValueError(f"predictions has {len(predictions)} rows; the log has {len(log.index)}")
-    if isinstance(predictions, pd.DataFrame):
-        if not predictions.index.equals(log.index):
-            raise ValueError("predictions must have the log's index, or be an array")
-        rows = predictions.iloc[log.positions]
-    else:
-        rows = np.asarray(predictions)[log.positions]
-    table = action_table(log, rows, "predictions", distributions=False)
-    if len(table) < len(rows):
-        raise ValueError("predictions has a row in which every value is missing")
-    return table
-
-
-def _check_marginal(logged: LoggedMarginal, contexts: np.ndarray | None) -> None:
-    """Refuse a given marginal that the log's own action frequencies contradict."""
-    log, known = logged.log, logged.known
-    assert known is not None
-    counts = np.zeros(known.shape)
-    counts[logged.cell_stage, logged.cell_action] = logged.counts
-    expected = known * logged.sizes[:, None]
-    surprise = np.abs(counts - expected) / np.sqrt(expected + 1)
-    step, action = np.unravel_index(surprise.argmax(), known.shape)
-    taken, size = log.action.codes == action, logged.sizes[step]
-    share, chance = counts[step, action] / size, known[step, action]
-    variance = chance / size + (
-        0 if contexts is None else contexts[:, action].var() / len(contexts)
-    )
-    influence = log.totals((log.step == step) * (taken - share) / size)
-    low, high = influence_interval(
-        share, influence, log.clusters, level=CERTAIN, spread=np.sqrt(variance)
-    )
-    if not low - 1e-3 <= chance <= high + 1e-3:
-        raise ValueError(
-            f"{'marginal' if contexts is None else 'contexts'} gives action "
-            f"{log.action.name(int(action))} probability {chance:.3g}"
-            f"{logged.describe(int(np.argmax(log.step == step)))}, but its share of the log is {share:.3g}"
-        )

@@ -70,8 +70,11 @@ def ignores_context(marginal: LoggedMarginal) -> bool:
     """Whether the log shows one action distribution per stage, which makes delta exactly 0."""
     log, cell, stage = marginal.log, marginal.cell, marginal.stage
     usual = representative(cell, log.propensity)
-    if len(cell) - len(usual) < 20 or not _same(log.propensity, usual[cell]):
+    if len(cell) - len(usual) < 20:
         return False
+    for rows in (slice(1000), slice(None)):  # the first rows nearly always settle it
+        if not _same(log.propensity[rows], usual[cell[rows]]):
+            return False
     if log.probabilities is not None:
         return all(_same(p, representative(stage, p)[stage]) for p in log.probabilities)
     return bool(np.all(np.bincount(marginal.cell_stage, usual - ROUNDING / 2) <= 1))
@@ -87,23 +90,28 @@ def missing_mass(marginal: LoggedMarginal) -> float:
     An action's weights average 1 if it can be taken everywhere. Contexts in which it is never or
     hardly ever taken leave a deficit. A small deficit is returned, and a large one is refused.
     """
+    if marginal.known is not None:  # the log is compared with its own frequencies
+        marginal = LoggedMarginal(marginal.log)
     log, ratios, codes = marginal.log, marginal.ratios, marginal.log.action.codes
-    counts, totals = np.bincount(codes), np.bincount(codes, ratios)
-    squares = np.bincount(codes, ratios * ratios)
+    counts, totals = marginal.action_counts, np.bincount(codes, ratios, len(log.action))
+    squares = np.bincount(codes, ratios * ratios, len(log.action))
     noise = np.sqrt(
         np.maximum(squares - 2 * totals + counts, squares - totals**2 / len(codes)).clip(0)
     )
-    surprise = np.abs(counts - totals) - 1.5 * noise
+    surprise = np.abs(counts - totals) - 1.9 * noise
     missing = 0.0
     for action in np.argsort(-surprise)[:20]:
-        if surprise[action] < 0.05 * np.sqrt(len(codes)):  # far below the sampling error
+        if surprise[action] < 0.05 * np.sqrt(len(codes)):  # negligible beside the sampling error
             break
         taken = (codes == action) / len(codes)
         gaps = taken * (1 - ratios)
         deficit = gaps.sum()
         influence = gaps - gaps.mean() - marginal.influence(taken * marginal.inverse_propensity)
         sample = deficit, log.totals(influence), log.clusters
-        low, high = influence_interval(*sample, level=CERTAIN)
+        # Chance alone can leave out several rows as heavy as the heaviest in the log.
+        low, high = influence_interval(
+            *sample, level=CERTAIN, spread=1.5 * ratios.max() / len(codes)
+        )
         name, mean = log.action.name(action), totals[action] / counts[action]
         finding = f"the weights of action {name} average {mean:.2f} where they should average 1"
         if high < -0.1 * taken.sum():

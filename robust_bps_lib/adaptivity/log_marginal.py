@@ -5,15 +5,11 @@ Unless it is given, each row's marginal is estimated from the other rows of its 
 row out keeps its weight unbiased, which matters when stages are many and small.
 """
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.logs.columns import Columns, plain
-from robust_bps_lib.logs.propensities import read_distributions
 from robust_bps_lib.logs.reading import Log
 
 SMALLEST_PROPENSITY = 1e-100  # anything smaller is as extreme, and its weight's square overflows
@@ -41,6 +37,7 @@ class LoggedMarginal:
         self.cell, keys = compact(keys)  # a cell is a stage and an action taken in it
         self.cell_stage, self.cell_action = np.divmod(keys, len(log.action))
         self.counts = np.bincount(self.cell)
+        self.action_counts = np.bincount(self.cell_action, self.counts, len(log.action)).astype(int)
         # Counts serve a single stage as well as probabilities do, and are much faster.
         self.table = None if self.single else log.probabilities
         self.others = np.maximum(self.sizes - 1, 1)
@@ -104,31 +101,3 @@ class LoggedMarginal:
             group = log.groups.name(log.groups.codes[log.episode[row]])
             place += f" where {', '.join(map(str, log.by))} is {group}"
         return place
-
-
-def action_table(log: Log, table: Any, argument: str, *, distributions: bool) -> np.ndarray:
-    """Read an (m, A) table whose columns are named after the actions, or in their sorted order."""
-    labels = log.action.values.tolist()
-    if isinstance(table, Mapping | pd.Series):
-        table = pd.DataFrame([dict(table)])
-    if not isinstance(table, pd.DataFrame):
-        array = np.atleast_2d(table)
-        if array.ndim != 2 or array.shape[1] != len(labels):
-            raise ValueError(
-                f"{argument} has shape {np.shape(table)}, but needs one column for each of the "
-                f"log's {len(labels)} actions {labels[:20]}"
-            )
-        table = pd.DataFrame(array, columns=labels)
-    headers = {plain(name).removeprefix("prob_"): name for name in table.columns}
-    absent = [label for label in labels if plain(label) not in headers]
-    if absent:
-        raise ValueError(f"{argument} has no column for action {absent[0]!r}")
-    names = [headers[plain(label)] for label in labels]
-    try:
-        columns = Columns(table, argument)
-        if not distributions:
-            return np.column_stack([columns.numbers(name) for name in names])
-        rows = read_distributions(columns, names).T
-    except ValueError as error:
-        raise ValueError(f"{argument}: {error}") from None
-    return rows / rows.sum(axis=1, keepdims=True)

@@ -16,7 +16,7 @@ from robust_bps_lib.logs.columns import Labels
 from robust_bps_lib.logs.propensities import ROUNDING
 
 FALSE_ALARMS = 1e-3  # at most this share of logs with a Markov state fail the tests
-LAGS = 6
+LAGS = 10
 
 
 class StateCells:
@@ -59,11 +59,12 @@ class StateCells:
         return None
 
     def check_history(self, outcomes: np.ndarray) -> str | None:
-        """Test whether the past predicts a row's payoff, or its `outcomes`: that plus what follows."""
+        """Test whether the past predicts the payoffs, or the `outcomes`: payoff plus next value."""
         log = self.log
         scores = [self._scores(log.payoff), self._scores(outcomes)]
         situation = compact(self.state.codes * len(log.action) + log.action.codes)[0]
         cell_situation = representative(self.cell, situation).astype(np.intp)
+        cell_step = representative(self.cell, log.step).astype(np.intp)
         variances = [np.bincount(self.cell, x * x) / np.maximum(self.counts - 1, 1) for x in scores]
         results = []
         for name, feature in self._histories(scores[0]):
@@ -71,8 +72,9 @@ class StateCells:
             part, keys = compact(self.cell * width + feature)
             cell, level = np.divmod(keys, width)
             sizes = np.bincount(part)
-            # Pooled over all cells, and then apart for each state and action.
-            poolings = level, compact(cell_situation[cell] * width + level)[0]
+            # Pooled over all cells, apart for each step, and apart for each state and action.
+            poolings = [compact(by[cell] * width + level)[0] for by in (cell_step, cell_situation)]
+            poolings.append(level)
             for score, variance in zip(scores, variances, strict=True):
                 sums = np.bincount(part, score)
                 spreads = variance[cell] * sizes * (1 - sizes / self.counts[cell])
@@ -117,8 +119,10 @@ class StateCells:
 def _tail(pooling: np.ndarray, sums: np.ndarray, variances: np.ndarray) -> float:
     """The chance of pooled sums this large, had each cell's rows been shuffled."""
     sums, variances = np.bincount(pooling, sums), np.bincount(pooling, variances)
-    large = variances >= 3  # enough bounded terms to be nearly normal
+    large = variances >= 5  # enough bounded terms to be nearly normal
     if not large.any():
         return 1.0
+    squares = sums[large] ** 2 / variances[large]
     # The sums of a cell add to zero, which at worst counts every square twice.
-    return float(chdtrc(large.sum() / 2, np.sum(sums[large] ** 2 / variances[large]) / 2))
+    together, alone = chdtrc(len(squares) / 2, squares.sum() / 2), chdtrc(1, squares.max())
+    return float(2 * min(together, alone * len(squares)))

@@ -41,7 +41,7 @@ def _weighted(marginal: LoggedMarginal, payoff: np.ndarray) -> Estimate:
     if not marginal.single:
         centered *= (marginal.sizes / marginal.others)[marginal.stage]
     raw = marginal.inverse_propensity if marginal.single else marginal.ratios
-    counts, totals = np.bincount(action, minlength=width), np.bincount(action, raw, width)
+    counts, totals = marginal.action_counts, np.bincount(action, raw, width)
     scale = np.divide(counts, totals, out=np.zeros(width), where=totals > 0)
     weights = raw * scale[action]
     counts = np.maximum(counts, 1)
@@ -49,7 +49,7 @@ def _weighted(marginal: LoggedMarginal, payoff: np.ndarray) -> Estimate:
     coefficients = (1 - weights) / size
     terms = coefficients * residuals
     # Dividing by 1 - leverage gives the exact effect of deleting the row.
-    influence = terms / np.maximum(1 - weights / counts[action], 1e-9)
+    influence = terms / (1 + 1e-9 - (1 / counts)[action] * weights)
     delta = terms.sum()
     if marginal.known is not None:
         tilt = (marginal.known[0] * size / counts)[action]
@@ -60,7 +60,8 @@ def _weighted(marginal: LoggedMarginal, payoff: np.ndarray) -> Estimate:
         rest = marginal.mean(coefficients) * marginal.sizes[marginal.stage] - coefficients
         influence -= marginal.influence(slopes) + centered * rest / marginal.sizes[marginal.stage]
     spread = unseen_spread(coefficients, residuals, residuals)
-    return Estimate(delta, influence - influence.mean(), weights, spread)
+    influence -= influence.mean()
+    return Estimate(delta, influence, weights, spread)
 
 
 def _covariance_terms(marginal: LoggedMarginal, predictions: np.ndarray) -> np.ndarray:

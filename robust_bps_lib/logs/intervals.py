@@ -71,7 +71,7 @@ def influence_interval(
     count = float(len(influence))
     if clusters is not None:
         shares = np.bincount(clusters) / count
-        count = 1 / (shares @ shares)
+        count = float(1 / (shares @ shares))
         # A large cluster pulls the estimate towards itself: undo that, as the jackknife does.
         influence = np.bincount(clusters, influence) / np.maximum(1 - shares, 1e-9)
         influence = influence[shares > 0] * np.sqrt(1 - 1 / np.count_nonzero(shares))
@@ -96,8 +96,8 @@ def unseen_spread(coefficients: np.ndarray, residuals: np.ndarray, pool: np.ndar
 
     Twenty heavily weighted rows with no click among them look noiseless. Had they drawn their
     residuals from `pool`, the variance would be Σ coefficient² × mean(pool²). We make up the
-    shortfall, but by no more than three typical large terms, which is as many as a sample can
-    plausibly miss. The allowance therefore fades as the log grows.
+    shortfall, but by no more than two typical large terms, since a sample seldom misses
+    more. The allowance therefore fades as the log grows.
     """
     size, scale = np.abs(coefficients).max(), np.abs(pool).max()
     if size == 0 or scale == 0:
@@ -105,4 +105,4 @@ def unseen_spread(coefficients: np.ndarray, residuals: np.ndarray, pool: np.ndar
     weights, outcomes = np.square(coefficients / size), np.square(pool / scale)
     shortfall = weights.sum() * outcomes.mean() - weights @ np.square(residuals / scale)
     large_term = (weights @ weights / weights.sum()) * (outcomes @ outcomes / outcomes.sum())
-    return float(size * scale * np.sqrt(np.clip(shortfall, 0, 3 * large_term)))
+    return float(size * scale * np.sqrt(np.clip(shortfall, 0, 2 * large_term)))

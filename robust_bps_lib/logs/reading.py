@@ -12,6 +12,8 @@ from robust_bps_lib.logs.propensities import read_choices
 
 __all__ = ["Log", "read_log"]
 
+MAX_PAYOFF = 1e50  # fourth powers of an episode's total must stay finite
+
 
 @dataclass(frozen=True, repr=False)
 class Log:
@@ -140,6 +142,8 @@ def read_log(
     if len(kinds) > 1:
         raise ValueError("the log has both a reward and a cost: choose one with reward= or cost=")
     payoff = columns.numbers(header(kinds[0]))
+    if max(payoff.max(), -payoff.min()) > MAX_PAYOFF:
+        columns.reject(header(kinds[0]), abs(payoff) > MAX_PAYOFF, f"is beyond ±{MAX_PAYOFF:g}")
     actions, chance, table = read_choices(columns, header("action"), header("propensity"), prob)
     order, steps = _order_rows(columns, header("episode"), header("step"))
     starts = np.flatnonzero(steps == 0)

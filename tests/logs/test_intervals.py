@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from robust_bps_lib.logs.intervals import (
+    NotEnoughData,
+    influence_interval,
+    require_sample,
+    unseen_spread,
+)
+
+
+def mean_interval(values, clusters=None):
+    return influence_interval(values.mean(), (values - values.mean()) / len(values), clusters)
+
+
+def test_symmetric_light_tails_give_students_interval():
+    values = np.arange(12.0)
+    assert mean_interval(values) == pytest.approx(
+        stats.ttest_1samp(values, 0).confidence_interval()
+    )
+
+
+def test_copies_within_a_cluster_add_nothing():
+    values = np.arange(12.0)
+    clustered = mean_interval(values.repeat(50), np.arange(12).repeat(50))
+    assert clustered == pytest.approx(mean_interval(values))
+
+
+@pytest.mark.parametrize("events", [1, 3, 10, 100])
+def test_rare_events_get_at_least_the_exact_binomial_upper_limit(events):
+    exact = stats.binomtest(events, 10_000).proportion_ci()
+    low, high = mean_interval(1.0 * (np.arange(10_000) < events))
+    assert low <= exact.low
+    assert 0.97 * exact.high <= high <= 1.25 * exact.high
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_extreme_scales(scale):
+    values = np.arange(40.0) ** 2
+    assert np.divide(mean_interval(values * scale), scale) == pytest.approx(mean_interval(values))
+
+
+def test_unseen_spread_is_for_heavy_rows_that_missed_the_rare_outcome():
+    weights = np.where(np.arange(1000) < 20, 25.0, 0.5)
+    missed, caught = 1.0 * (np.arange(1000) >= 980), 1.0 * (np.arange(1000) % 50 == 0)
+    assert unseen_spread(weights, missed, missed) > 10
+    assert unseen_spread(weights, caught, caught) == 0
+
+
+@pytest.mark.parametrize("clusters", [np.arange(100) % 7, np.maximum(np.arange(100) - 60, 0)])
+def test_too_few_or_lopsided_clusters_are_refused(clusters):
+    with pytest.raises(NotEnoughData, match="more data is needed: column 'user'"):
+        require_sample(100, clusters, "user")
