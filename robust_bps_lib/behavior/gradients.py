@@ -1,0 +1,132 @@
+"""The paper's gradients of the variance, estimated from a batch of episodes.
+
+X is an episode's estimate of the target's value and ℓ = Σ_t ln p(s_{t+1}|s_t, a_t). Each function
+returns a gradient with respect to a whole table, for a `Parameterization` to pull back. It is
+unbiased in every direction that keeps the rows summing to one and the zeros at zero.
+"""
+
+import numpy as np
+
+from robust_bps_lib.behavior.estimators import episode_estimates
+from robust_bps_lib.mdp.sampling import Episodes, look_up
+from robust_bps_lib.mdp.tables import Array
+
+__all__ = ["batch_estimates", "sampled_behavior_gradient", "sampled_transition_gradient"]
+
+FORMS = ("on", "off", "reweighted")
+
+
+def check_choice(value: str, name: str, choices: tuple[str, ...]) -> None:
+    """Refuse an option that is not among `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+
+
+def batch_estimates(
+    episodes: Episodes,
+    target: Array,
+    behavior: Array,
+    *,
+    estimator: str = "is",
+    q: Array | None = None,
+) -> Array:
+    """X for each of n episodes that `behavior` played, shape (n,). "dr" needs `q`, (H,S,A).
+
+    >>> from robust_bps_lib.mdp import MDP, rollout
+    >>> coin = MDP([[[1], [1]]], rewards=[[0, 1]], initial=0, horizon=1)
+    >>> target, behavior = np.array([[0.5, 0.5]]), np.array([[0.0, 1.0]])
+    >>> batch_estimates(rollout(coin, behavior, 2, np.random.default_rng(0)), target, behavior)
+    array([0.5, 0.5])
+    """
+    ratios = episodes.action_entries(target / np.where(behavior > 0, behavior, np.inf))
+    if q is None:
+        return episode_estimates(ratios, episodes.payoffs, estimator=estimator)
+    steps = np.arange(ratios.shape[1])
+    v = look_up((target * q).sum(-1), steps, episodes.states) * episodes.running
+    taken = episodes.action_entries(q, after_end=0.0)
+    return episode_estimates(ratios, episodes.payoffs, estimator=estimator, q=taken, v=v)
+
+
+def sampled_behavior_gradient(
+    episodes: Episodes, estimates: Array, behavior: Array, *, centered: bool = False
+) -> Array:
+    """drvg-5.1: ∇ Var X = E[−X² Σ_t ∇ ln behaviour(a_t|s_t)], for importance sampling alone.
+
+    `centered` subtracts the other episodes' mean X² from each X², which changes only the noise.
+
+    >>> from robust_bps_lib.mdp import MDP, rollout
+    >>> coin, fair = MDP([[[1], [1]]], rewards=[[0, 1]], initial=0, horizon=1), np.full((1, 2), 0.5)
+    >>> batch = rollout(coin, fair, 10_000, np.random.default_rng(0))
+    >>> sampled_behavior_gradient(batch, batch.returns, fair).round(1) + 0
+    array([[ 0., -1.]])
+    """
+    return action_scores(episodes, -(estimates**2), behavior, centered=centered)
+
+
+def sampled_transition_gradient(
+    episodes: Episodes,
+    estimates: Array,
+    transitions: Array,
+    *,
+    form: str = "on",
+    nominal: Array | None = None,
+    eta: float = 0.0,
+) -> Array:
+    """The gradient with respect to `transitions` of Var X − η·KL, for any per-episode estimator.
+
+    `nominal` (n,H) holds the simulator's probability of each transition made, and 1 after the end:
+    `episodes.transition_entries(mdp.transitions)`. With ρ = exp(ℓ − ℓ₀), the forms are
+
+    "on" (drvg-4.1, 4.3), from episodes of `transitions`
+        E[X² ∇ℓ] − 2 E[X] E[X ∇ℓ] − η E[(1 + ln ρ) ∇ℓ]
+    "off" (drvg-4.4, 4.5), from episodes of the simulator, for another objective: Var ρX
+        2 E[ρ²X² ∇ℓ] − 2 E[ρX] E[ρX ∇ℓ] + η E[∇ℓ]
+    "reweighted", from episodes of the simulator, for the objective of "on"
+        the "on" formula with ρ inside every expectation
+
+    As in Algorithm 1, each factor of a product of means comes from its own half of the batch.
+
+    >>> from robust_bps_lib.mdp import MDP, rollout
+    >>> coin = MDP(np.tile([0.9, 0.1], (2, 1, 1)), rewards=[[[0, 1]]] * 2, initial=0, horizon=1)
+    >>> batch = rollout(coin, np.ones((2, 1)), 100_000, np.random.default_rng(0))
+    >>> sampled_transition_gradient(batch, batch.returns, coin.transitions)[0].round(1)  # 1 - 2p
+    array([[0. , 0.8]])
+    """
+    check_choice(form, "form", FORMS)
+    size, half = len(estimates), len(estimates) // 2
+    if size < 2:
+        raise ValueError(f"estimates has {size} episodes: a split batch needs at least 2")
+    log_rho = np.zeros(size)
+    if nominal is not None:
+        log_rho = np.log(episodes.transition_entries(transitions) / nominal).sum(1)
+    elif form != "on" or eta:
+        raise ValueError("nominal is needed for a KL penalty and for the simulator's episodes")
+
+    rho = 1.0 if form == "on" else np.exp(log_rho)
+    weighted = rho * estimates
+    if form == "off":
+        weights = 2 * weighted**2 + eta
+    else:
+        weights = weighted * estimates - eta * rho * (1 + log_rho)
+    weights[half:] -= 2 * weighted[:half].mean() * weighted[half:] * size / (size - half)
+    index = (episodes.states, episodes.actions, episodes.next_states)
+    return _mean_score(episodes, weights, transitions, index)
+
+
+def action_scores(episodes: Episodes, weights: Array, policy: Array, *, centered: bool) -> Array:
+    """The mean of weight × Σ_t ∇ ln policy(a_t|s_t); `centered` adds a leave-one-out baseline."""
+    if centered and len(weights) > 1:
+        weights = (weights - weights.mean()) * len(weights) / (len(weights) - 1)
+    return _mean_score(episodes, weights, policy, (episodes.states, episodes.actions))
+
+
+def _mean_score(
+    episodes: Episodes, weights: Array, table: Array, index: tuple[Array, ...]
+) -> Array:
+    """The mean of weight × Σ_t ∇ ln table[index_t]: weighted visit counts over probabilities."""
+    entry = np.arange(episodes.running.shape[1]) if table.ndim > len(index) else 0
+    for column, length in zip(index, table.shape[-len(index) :], strict=True):
+        entry = entry * length + column
+    visits = weights[:, None] * episodes.running
+    counts = np.bincount(np.ravel(entry, "F"), visits.ravel("F"), table.size).reshape(table.shape)
+    return counts / (len(weights) * np.maximum(table, 1e-300))

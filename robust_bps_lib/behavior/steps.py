@@ -1,0 +1,105 @@
+"""Projected gradient steps, and the rules that choose their size."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from robust_bps_lib.behavior.parameterizations import Parameterization
+from robust_bps_lib.mdp.tables import Array, as_number
+
+__all__ = ["Adam", "RobbinsMonro"]
+
+Stepper = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class RobbinsMonro:
+    """Steps α_i = rate / (1 + i/delay), so that Σ α_i = ∞ and Σ α_i² < ∞, as drvg-4.2 assumes.
+
+    >>> move = RobbinsMonro(1.0, delay=1).start()
+    >>> [move(6.0) for _ in range(3)]
+    [6.0, 3.0, 2.0]
+    """
+
+    rate: float
+    delay: float = 100.0
+
+    def __post_init__(self) -> None:
+        as_number(self.rate, "rate", low=0)
+        as_number(self.delay, "delay", low=1)
+
+    def start(self) -> Stepper:
+        """A fresh function from each gradient to its move."""
+        count = itertools.count()
+        return lambda gradient: self.rate / (1 + next(count) / self.delay) * gradient
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Adam (Kingma and Ba, 2015) with β₁ = 0.9 and β₂ = 0.999; the default rate is the paper's.
+
+    Its ε is 1e-8 of the largest gradient seen, so that the units of the rewards do not matter.
+
+    >>> Adam(0.1).start()(np.array([300.0, -2.0])).round(3)
+    array([ 0.1, -0.1])
+    """
+
+    rate: float = 1e-3
+
+    def __post_init__(self) -> None:
+        as_number(self.rate, "rate", low=0)
+
+    def start(self) -> Stepper:
+        """A fresh function from each gradient to its move."""
+        count = itertools.count(1)
+        mean = square = np.zeros(())
+        unit = 1e-300
+
+        def move(gradient: Array) -> Array:
+            nonlocal mean, square, unit
+            # Moments are kept in units of the largest gradient, whose square might overflow.
+            largest = max(unit, float(np.abs(gradient).max()))
+            shrink, unit, scaled, i = unit / largest, largest, gradient / largest, next(count)
+            mean = 0.9 * shrink * mean + 0.1 * scaled
+            square = 0.999 * shrink**2 * square + 0.001 * scaled**2
+            return self.rate / (1 - 0.9**i) * mean / (np.sqrt(square / (1 - 0.999**i)) + 1e-8)
+
+        return move
+
+
+Step = float | RobbinsMonro | Adam
+
+
+class Climber:
+    """Parameters that take projected gradient steps, and the `table` they stand for.
+
+    A `step` that is a plain number is a constant step size.
+    """
+
+    def __init__(self, tables: Parameterization, step: Step) -> None:
+        rule = step if isinstance(step, RobbinsMonro | Adam) else None
+        size = 1.0 if rule else as_number(step, "step", low=0)
+        self._move: Stepper = rule.start() if rule else lambda gradient: size * gradient
+        self.tables, self.parameters = tables, tables.initial
+        self.table, self._pull_back = tables.evaluate(self.parameters)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def pull_back(self, table_gradient: Array) -> tuple[Array, float]:
+        """A gradient of the table as one of the parameters, with its norm."""
+        gradient = self._pull_back(table_gradient)
+        norm = float(scipy.linalg.norm(gradient, check_finite=False))  # numpy's would overflow
+        if not math.isfinite(norm):
+            raise ValueError("the gradient overflows: the weights are too large at this horizon")
+        return gradient, norm
+
+    @np.errstate(over="ignore")
+    def ascend(self, table_gradient: Array) -> float:
+        """Step along a gradient of the table, and return its norm for the parameters."""
+        gradient, norm = self.pull_back(table_gradient)
+        self.parameters = self.tables.project(self.parameters + self._move(gradient))
+        self.table, self._pull_back = self.tables.evaluate(self.parameters)
+        return norm
