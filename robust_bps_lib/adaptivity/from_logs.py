@@ -13,6 +13,7 @@ from robust_bps_lib.adaptivity.identification import (
     ignores_context,
     missing_mass,
     require_support,
+    stray_actions,
 )
 from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
 from robust_bps_lib.adaptivity.log_options import (
@@ -25,6 +26,7 @@ from robust_bps_lib.adaptivity.log_result import Estimate, LogAudit
 from robust_bps_lib.adaptivity.marginalized import NotMarkov, marginalized
 from robust_bps_lib.adaptivity.one_step import context_spread, normalized_one_step
 from robust_bps_lib.adaptivity.published import median_of_means, published_mean
+from robust_bps_lib.logs.columns import compact
 from robust_bps_lib.logs.intervals import (
     NotEnoughData,
     check_level,
@@ -97,7 +99,7 @@ def audit_logs(
         estimate = replace(
             estimate, spread=np.hypot(estimate.spread, context_spread(logged, contexts))
         )
-    delta, notes = float(estimate.delta), [*estimate.notes, *left_out]
+    delta, notes = float(estimate.delta), [*estimate.notes, *left_out, *stray_actions(logged)]
     low, high = _interval(logged, estimate, level)
     if payoff_range is not None and min_propensity is not None:
         low, high = finite_sample_interval(logged, payoff_range, min_propensity, level)
@@ -136,11 +138,27 @@ def _interval(logged: LoggedMarginal, estimate: Estimate, level: float) -> tuple
     low, high = influence_interval(
         delta, estimate.influence, log.clusters, level=level, spread=estimate.spread
     )
-    # Delta is a covariance, and one taken about the sample's own means is short by one part in n.
-    squares = len(log.starts) if log.clusters is None else np.sum(np.bincount(log.clusters) ** 2)
-    parts = len(log.groups) if log.groups is not None and log.horizon > 1 else 1
-    shortfall = float(delta * parts * squares / len(log.starts) ** 2)
+    shortfall = delta * _shortfall(log)
     return low - estimate.slack + min(shortfall, 0), high + estimate.slack + max(shortfall, 0)
+
+
+def _shortfall(log: Log) -> float:
+    """The most by which the estimate falls short, as a share of itself.
+
+    Delta is a covariance. Like a sample variance it is estimated from pairs, and a pair from one
+    cluster, or of an episode with itself, shows none of the variation between them.
+    """
+    size = len(log.starts)
+    selves = (len(log.groups) if log.groups is not None and log.horizon > 1 else 1) / size
+    if log.clusters is None:
+        return selves
+    groups = np.zeros(size, dtype=np.intp) if log.groups is None else log.groups.codes
+    width = log.clusters.max() + 1
+    part, keys = compact(groups * width + log.clusters)
+    counts, totals = np.bincount(part), np.bincount(groups)[keys // width]
+    mixed = counts < totals  # a group of one cluster is about that cluster alone
+    share = selves + np.sum(mixed * counts * (counts - 1) / (totals - 1).clip(1)) / size
+    return float(share / max(1 - share, 0.25))
 
 
 def _best_estimate(

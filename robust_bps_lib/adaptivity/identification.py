@@ -59,6 +59,20 @@ def require_support(marginal: LoggedMarginal) -> None:
                 refuse_gap(marginal, action, int(gaps.argmax()), evidence)
 
 
+def stray_actions(marginal: LoggedMarginal) -> list[str]:
+    """A note on an action that was likely, yet occurs only once. Usually it is a misspelling."""
+    log = marginal.log
+    if not np.any(marginal.action_counts == 1):
+        return []
+    once = np.flatnonzero(marginal.action_counts[log.action.codes] == 1)
+    stray = once[log.propensity[once] * marginal.sizes[marginal.stage[once]] > 10]
+    return [
+        f"Action {log.action.name(log.action.codes[row])} occurs only in {log.where(row)}, "
+        f"although with propensity {log.propensity[row]:.2g}: check its spelling."
+        for row in stray[:3]
+    ]
+
+
 def representative(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     """One of the values that go with each key."""
     table = np.zeros(keys.max() + 1)

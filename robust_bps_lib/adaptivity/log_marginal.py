@@ -8,19 +8,11 @@ row out keeps its weight unbiased, which matters when stages are many and small.
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
+from robust_bps_lib.logs.columns import compact
 from robust_bps_lib.logs.reading import Log
 
 SMALLEST_PROPENSITY = 1e-100  # anything smaller is as extreme, and its weight's square overflows
-
-
-def compact(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Renumber non-negative integer keys from 0: each one's code, and the keys in use."""
-    if keys.max() > 8 * len(keys):
-        return pd.factorize(keys, sort=True)
-    used = np.bincount(keys) > 0
-    return keys if used.all() else (np.cumsum(used) - 1)[keys], np.flatnonzero(used)
 
 
 class LoggedMarginal:

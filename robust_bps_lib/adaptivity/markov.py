@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from robust_bps_lib.adaptivity.identification import refuse_gap, representative
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal, compact
-from robust_bps_lib.logs.columns import Labels
+from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
+from robust_bps_lib.logs.columns import Labels, compact
 from robust_bps_lib.logs.propensities import ROUNDING
 
 FALSE_ALARMS = 1e-3  # at most this share of logs with a Markov state fail the tests

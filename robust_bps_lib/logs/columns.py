@@ -3,6 +3,7 @@
 Every message names the column, the row (by its label in the DataFrame's index) and the value.
 """
 
+import unicodedata
 from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Number
@@ -29,12 +30,20 @@ class Labels:
         return show(self.values[code])
 
 
+def compact(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Renumber non-negative integer keys from 0: each one's code, and the keys in use."""
+    if keys.max() > 8 * len(keys):
+        return pd.factorize(keys, sort=True)
+    used = np.bincount(keys) > 0
+    return keys if used.all() else (np.cumsum(used) - 1)[keys], np.flatnonzero(used)
+
+
 def show(value: Any) -> str:
     return repr(value.item() if isinstance(value, np.generic) else value)
 
 
 def plain(name: Any) -> str:
-    return str(name).strip().casefold()
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
 
 
 class Columns:
@@ -106,7 +115,11 @@ class Columns:
         return values
 
     def labels(self, name: Hashable) -> Labels:
-        codes, values = pd.factorize(self.frame[name])
+        column = self.frame[name]
+        if column.dtype == np.intp and column.min() >= 0:  # much faster than hashing
+            codes, numbers = compact(column.to_numpy())
+            return Labels(codes, pd.Index(numbers))
+        codes, values = pd.factorize(column)
         self.reject(
             name,
             codes < 0,
@@ -115,7 +128,7 @@ class Columns:
         )
         values = pd.Index(np.asarray(values), tupleize_cols=False)
         if not _is_numeric(values.dtype):
-            values = values.map(lambda label: label.strip() if isinstance(label, str) else label)
+            values = values.map(_tidy)
         # One empty row makes pandas read a column of integers as floats.
         if values.dtype.kind == "f" and np.all(
             (values == np.round(values)) & (abs(values) < 2**53)
@@ -130,6 +143,10 @@ class Columns:
         true, false = words.isin(["true", "1", "yes"]), words.isin(["false", "0", "no"])
         self.reject(name, ~(true | false)[labels.codes], "is neither true nor false")
         return true[labels.codes]
+
+
+def _tidy(label: Any) -> Any:
+    return unicodedata.normalize("NFC", label.strip()) if isinstance(label, str) else label
 
 
 def _is_numeric(dtype: Any) -> bool:

@@ -19,7 +19,7 @@ def read_choices(
     columns.reject(
         action,
         spellings.duplicated()[actions.codes],
-        "is also spelled in another letter case or type: use one spelling for each action",
+        "is also spelled in another letter case or form: use one spelling for each action",
     )
     headers = probability_headers(columns, prefix)
     chosen = None if propensity is None else _probabilities(columns, propensity)
@@ -72,7 +72,7 @@ def _probabilities(columns: Columns, name: Hashable) -> np.ndarray:
         columns.reject(name, values < 0, "is negative. If these are log-probabilities, use np.exp")
     if values.max() > 1 + ROUNDING:
         columns.reject(
-            name, values > 1 + ROUNDING, "exceeds 1: give probabilities, not percentages or weights"
+            name, values > 1 + ROUNDING, "exceeds 1: give probabilities, not percentages or totals"
         )
     return values
 

@@ -131,6 +131,14 @@ def test_200_users_of_50_rows_are_covered_only_when_clustered():
     assert "Each user is taken as independent (200" in results[0].verdict
 
 
+def test_groups_of_a_few_users_each_are_covered():
+    user = np.arange(400).repeat(10)
+    contexts = np.random.default_rng(0).integers(3, size=(40, 400))
+    logs = [draw(seed, context=own[user]) for seed, own in enumerate(contexts)]
+    intervals = [rb.audit_logs(log.assign(user=user, period=user // 5)).interval for log in logs]
+    assert_covers(intervals, DELTA)
+
+
 @pytest.mark.parametrize("full", [False, True])
 def test_a_drifting_blind_policy_is_not_called_adaptive(full):
     log = draw(0, context=np.arange(3).repeat(1000), full=full).rename(
@@ -203,6 +211,13 @@ def test_action_values_are_covered():
         assert_covers([result.actions.loc[action, ["low", "high"]] for result in results], truth)
     gain = (POLICY * MEANS).sum() / 3 - MEANS.mean(axis=0).max()
     assert_covers([result.gain_interval for result in results], gain)
+
+
+def test_a_misspelt_action_is_pointed_out():
+    log = draw(0).astype({"action": str})
+    assert "spelling" not in rb.audit_logs(log).verdict
+    log.loc[7, "action"] += "."
+    assert "occurs only in row 7" in rb.audit_logs(log).verdict
 
 
 def test_labels_are_escaped_in_html():
