@@ -52,17 +52,17 @@ def as_objective(mdp: MDP, target: ArrayLike, estimator: str, q: ArrayLike | Non
     return Objective(mdp, table, estimator, np.broadcast_to(guess, shape))
 
 
-def as_behavior(objective: Objective, behavior: ArrayLike, possible: Array | None = None) -> Array:
-    """A behaviour table that takes each of the target's actions wherever the target can go.
+def as_behavior(objective: Objective, behavior: ArrayLike, reached: Array | None = None) -> Array:
+    """A behaviour table that takes each of the target's actions in the `reached` (H, S) states.
 
     Elsewhere the table matters only through overflow, so it is replaced by the target's there.
     """
     mdp, target = objective.mdp, objective.target
     table = as_policy(mdp, behavior, "behavior")
-    reached = reachable(mdp, target, possible)[..., None]
+    reached = (reachable(mdp, target) if reached is None else reached)[..., None]
     needed = reached & (target > 0)
     if table.ndim == 2:
-        needed, reached = needed.any(axis=0), reached.any(axis=0)
+        needed, reached = np.asarray(needed.any(axis=0)), np.asarray(reached.any(axis=0))
         target = target if target.ndim == 2 else target.mean(axis=0)
     complaint = "the target takes that action there, so the estimate would be biased"
     require(~needed | (table > 0), table, "behavior", complaint)

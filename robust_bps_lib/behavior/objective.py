@@ -17,9 +17,9 @@ import numpy as np
 
 from robust_bps_lib.behavior.estimators import DEFAULT_ESTIMATOR
 from robust_bps_lib.mdp.model import MDP
-from robust_bps_lib.mdp.moments import Moments, payoff_powers, square_weights
+from robust_bps_lib.mdp.moments import Moments, payoff_powers, square_weights, times
 from robust_bps_lib.mdp.tables import Array, at_step
-from robust_bps_lib.mdp.values import advance, q_values
+from robust_bps_lib.mdp.values import q_values
 
 # A variance past the range of floats is reported as infinite, not as a warning.
 allow_overflow = np.errstate(over="ignore", invalid="ignore")
@@ -56,7 +56,17 @@ class Objective:
 
     @cached_property
     def q(self) -> Array:
-        return q_values(self.mdp, self.target)
+        """The target's action values in this world, (H, S, A), all steps in one product."""
+        mdp = self.mdp
+        ahead = times(self.target_moments.values[1, 1:], self.kernels.mT)
+        now = [mdp.expected_payoff(t) for t in range(mdp.horizon if mdp.per_step else 1)]
+        return now + ahead.reshape(mdp.horizon, mdp.n_states, -1) * mdp.alive[:, None]
+
+    @property
+    def kernels(self) -> Array:
+        """The transitions as matrices, (H|1, S·A, S)."""
+        mdp = self.mdp
+        return mdp.transitions.reshape(-1, mdp.n_states * mdp.n_actions, mdp.n_states)
 
     def noise(self) -> Array:
         """Var(r + v(s')) for each step, state and action, (H, S, A), free of cancellation."""
@@ -141,11 +151,12 @@ class Variance:
         if objective.estimator == "dr":
             seeds[1, :-1] += 2 * self._adjoint[2, :-1] * self._baseline
             by_q = -2 * self._adjoint[2, :-1, :, None] * self._weights * objective.guess
-            values = objective.target_moments.values[1]
-            for t in range(mdp.horizon):
-                seeds[1, t + 1] += advance(mdp, t, by_q[t])
-                outcomes = at_step(mdp.payoffs, t, 3) + values[t + 1]
-                at_step(slope, t, 3)[...] += by_q[t, ..., None] * outcomes
+            flat, kernels = by_q.reshape(mdp.horizon, -1), objective.kernels
+            seeds[1, 1:] += times(flat, kernels)
+            ahead = objective.target_moments.values[1, 1:].reshape(len(kernels), -1, mdp.n_states)
+            slope += (flat.reshape(*ahead.shape[:2], -1).mT @ ahead).reshape(slope.shape)
+            by_q = by_q if mdp.per_step else by_q.sum(axis=0, keepdims=True)
+            slope += fold_steps(by_q[..., None] * mdp.payoffs, slope.ndim == 4)
         mean = objective.target_moments
         slope += mean.transition_gradient(mean.adjoint(seeds))
         return slope
@@ -192,11 +203,14 @@ class Divergence:
 
     def transition_gradient(self) -> Array:
         """The gradient with respect to the table p, in its shape."""
-        visits = fold_steps(self._adjoint[1, :-1, :, None] * self._policy, self._slope.ndim == 4)
-        slope = visits[..., None] * self._slope
+        slope = self.visits()[..., None] * self._slope
         if not self._reverse:  # p also decides which rows are visited
             slope += self._moments.transition_gradient(self._adjoint)
         return slope if slope.shape == self._shape else slope.sum(axis=0)
+
+    def visits(self) -> Array:
+        """How often an episode is expected to use each row of the table, ([H,] S, A)."""
+        return fold_steps(self._adjoint[1, :-1, :, None] * self._policy, self._slope.ndim == 4)
 
     @cached_property
     def _adjoint(self) -> Array:

@@ -71,7 +71,7 @@ class Moments:
             matrices = self._matrices(steps)
             for k in self._solved:
                 for j in range(k):
-                    now[k, steps] += comb(k, j) * _apply(after[j, steps], matrices[k - j].mT)
+                    now[k, steps] += comb(k, j) * times(after[j, steps], matrices[k - j].mT)
                 _chain(now[k, steps][::-1], after[k, steps][::-1], matrices[0][::-1])
         self._first_matrices = matrices
 
@@ -84,7 +84,7 @@ class Moments:
             for k in reversed(self._solved):
                 _chain(after[k, steps], now[k, steps], matrices[0].mT)
                 for j in range(k):
-                    after[j, steps] += comb(k, j) * _apply(now[k, steps], matrices[k - j])
+                    after[j, steps] += comb(k, j) * times(now[k, steps], matrices[k - j])
         return adjoint
 
     def weight_gradient(self, adjoint: Array) -> Array:
@@ -139,14 +139,24 @@ class Moments:
 
 def _chain(outputs: Array, inputs: Array, matrices: Array) -> None:
     """outputs[t] += matrices[t] @ inputs[t] in order, where inputs[t + 1] is outputs[t]."""
+    if len(matrices) == 1 and matrices.shape[-1] <= 32 < 2 * len(outputs):
+        # For a small matrix the loop itself is the cost: take 1, 2, 4, ... steps at a time.
+        totals, power, stride = outputs.copy(), matrices[0].T, 1
+        totals[0] += inputs[0] @ power
+        while stride < len(totals):
+            totals[stride:] += totals[:-stride] @ power
+            power, stride = power @ power, 2 * stride
+        outputs[:] = totals
+        return
     each = list(matrices) * (len(outputs) // len(matrices))
     for output, vector, matrix in zip(outputs, inputs, each, strict=True):
         output += matrix @ vector
 
 
-def _apply(vectors: Array, matrices: Array) -> Array:
+def times(vectors: Array, matrices: Array) -> Array:
     """vectors[t] @ matrices[t], as one product when a single matrix serves every step."""
-    return (vectors.reshape(len(matrices), -1, vectors.shape[1]) @ matrices).reshape(vectors.shape)
+    products = vectors.reshape(len(matrices), -1, vectors.shape[1]) @ matrices
+    return products.reshape(len(vectors), -1)
 
 
 def _contract(powers: Array, flows: Array) -> Array:

@@ -1,0 +1,259 @@
+"""The inner problem: the model in an uncertainty set under which a behaviour policy does worst.
+
+Over a list of scenarios the maximum is exact. Over a ball or under a penalty it is climbed by
+the Frank–Wolfe method: linearise the variance, find the best table for that linear function
+(a sort for the ball, an exponential tilt for the penalty), and search the segment towards it.
+The variance is not concave in the transitions, so the climb is repeated from several starts.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, islice
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robust_bps_lib.behavior.estimators import DEFAULT_ESTIMATOR
+from robust_bps_lib.behavior.exact import as_behavior, as_objective
+from robust_bps_lib.behavior.objective import Divergence, Objective, allow_overflow
+from robust_bps_lib.behavior.uncertainty import KLPenalty, Scenarios, TVBall, Uncertainty
+from robust_bps_lib.mdp.model import MDP
+from robust_bps_lib.mdp.moments import reachable
+from robust_bps_lib.mdp.tables import Array, Seed, as_count, check_size
+
+__all__ = ["WorstCase", "worst_case"]
+
+MAX_ADVERSARY_ENTRIES = 40_000_000  # a climb holds about ten tables of this size
+_RELATIVE_GAP = 3e-3
+_MAX_CLIMB = 200
+
+
+@dataclass(frozen=True)
+class WorstCase:
+    """The worst `mdp` found and the `variance` under it; `objective` subtracts any KL penalty.
+
+    Unless `exact`, a climb found it, and it is a lower bound on the true worst case.
+
+    >>> WorstCase(0.25, MDP([[[1]]], rewards=[[0]], initial=0, horizon=1), 0.25, exact=True)
+    Worst-case variance 0.25 (exact)
+    """
+
+    variance: float
+    mdp: MDP
+    objective: float
+    exact: bool
+
+    def __repr__(self) -> str:
+        net = f", or {self.objective:.4g} after its penalty" * (self.objective != self.variance)
+        status = "exact" if self.exact else "found by ascent, so the true one is no smaller"
+        return f"Worst-case variance {self.variance:.4g}{net} ({status})"
+
+
+class Outcome:
+    """One behaviour policy in one `world`: the variance less the adversary's penalty, if any."""
+
+    def __init__(self, world: Objective, behavior: Array, simulator: MDP, eta: float) -> None:
+        self.world, self.mdp, self.behavior, self._eta = world, world.mdp, behavior, eta
+        self.variance = world.at(behavior)
+        self.divergence = Divergence(simulator, behavior, self.mdp.transitions) if eta else None
+        self.value = self.variance.value - (eta * self.divergence.value if self.divergence else 0)
+
+    def behavior_gradient(self) -> Array:
+        slope = self.variance.behavior_gradient()
+        return slope - self._eta * self.divergence.behavior_gradient() if self.divergence else slope
+
+    def transition_gradient(self) -> Array:
+        slope = self.variance.transition_gradient()
+        if self.divergence:
+            slope -= self._eta * self.divergence.transition_gradient()
+        return slope
+
+
+class Adversary:
+    """Searches an uncertainty set, with a table for each step if the target has one too."""
+
+    def __init__(
+        self, objective: Objective, uncertainty: Uncertainty, per_step: bool = False
+    ) -> None:
+        if not isinstance(uncertainty, Uncertainty):
+            raise ValueError(
+                f"uncertainty must be a TVBall, KLPenalty or Scenarios, not {uncertainty!r:.60}; "
+                "TVBall(0) trusts the simulator"
+            )
+        mdp = objective.mdp
+        self.objective, self.uncertainty = objective, uncertainty
+        self.eta = uncertainty.eta if isinstance(uncertainty, KLPenalty) else 0.0
+        self.scenarios: list[Objective] = []  # the whole set, when it is finite
+        if isinstance(uncertainty, Scenarios):
+            uncertainty.check(mdp)
+            fixed = objective.target, objective.estimator, objective.guess
+            self.scenarios = [Objective(model, *fixed) for model in uncertainty.models]
+        else:
+            ball = (
+                uncertainty if isinstance(uncertainty, TVBall) else TVBall(1, support="simulator")
+            )
+            self._radius, self._allowed = ball.radius, ball.allowed(mdp)
+            if ball.radius == 0 or self._allowed.sum(axis=-1).max() <= 1:
+                self.scenarios = [objective]
+        models = [mdp, *(world.mdp for world in self.scenarios)]
+        self.per_step = per_step or objective.target.ndim == 3 or any(m.per_step for m in models)
+        shape = (mdp.horizon,) * self.per_step + mdp.transitions.shape[-3:]
+        self.size = math.prod(shape)
+        if not self.scenarios:
+            check_size("the adversary's table", *shape, limit=MAX_ADVERSARY_ENTRIES)
+            self._center = np.broadcast_to(mdp.transitions, shape)
+
+    def reach(self) -> Array:
+        """Where the target can be at each step, (H, S), in some model of the set."""
+        target = self.objective.target
+        if self.scenarios:
+            return np.any([reachable(world.mdp, target) for world in self.scenarios], axis=0)
+        return reachable(self.objective.mdp, target, self._allowed)
+
+    def outcome(self, world: Objective, behavior: Array) -> Outcome:
+        return Outcome(world, behavior, self.objective.mdp, self.eta)
+
+    def search(self, behavior: Array, rng: Seed = 0, *, starts: int | None = None) -> Outcome:
+        """The worst scenario, or the highest summit found from `starts` starting tables."""
+        if self.scenarios:
+            outcomes = (self.outcome(world, behavior) for world in self.scenarios)
+            return max(outcomes, key=lambda outcome: outcome.variance.accurate_value())
+        tables = islice(self._starts(rng), starts or int(np.clip(2e7 / self.size, 3, 20)))
+        best = worst_of(self.ascend(behavior, table) for table in tables)
+        return self.polish(best)
+
+    def polish(self, outcome: Outcome) -> Outcome:
+        """Finish a climb more finely than is worth doing from every start."""
+        tolerance = min(1e-3, max(1e-6, 1e-10 * self.size)) * abs(outcome.value)
+        return self.ascend(outcome.behavior, outcome.mdp.transitions, tolerance=tolerance)
+
+    @allow_overflow
+    def ascend(self, behavior: Array, start: Array, *, tolerance: float | None = None) -> Outcome:
+        """Climb from the table `start` until the Frank–Wolfe gap is at most `tolerance`.
+
+        The climb also stops once two steps together gain less than a tenth of that.
+        """
+        here, last_gain = self.outcome(self.objective.under(start), behavior), np.inf
+        for _ in range(_MAX_CLIMB):
+            table, gap = self.best_step(here)
+            limit = _RELATIVE_GAP * abs(here.value) if tolerance is None else tolerance
+            if not limit < gap < np.inf:
+                break
+            for _ in range(20):
+                there = self.outcome(self.objective.under(table), behavior)
+                gain = there.value - here.value
+                if gain >= 0.4 * gap:
+                    break
+                shrink = max(0.1, gap / (2 * (gap - gain)))  # to the peak of the fitted parabola
+                table -= here.mdp.transitions
+                table *= shrink
+                table += here.mdp.transitions
+                gap *= shrink
+            else:
+                break
+            here = there
+            if gain + last_gain < 0.1 * limit:
+                break
+            last_gain = gain
+        return here
+
+    @allow_overflow
+    def best_step(self, here: Outcome) -> tuple[Array, float]:
+        """The best table for the linearised variance, and the gain that the slope promises."""
+        slope, table = here.transition_gradient(), here.mdp.transitions
+        if here.divergence is None:
+            goal = self._vertex(slope)
+        else:
+            price = self.eta * here.divergence.visits()[..., None]
+            logits = np.log(np.divide(table, self._center, np.ones(table.shape), where=table > 0))
+            logits += np.divide(slope, price, np.zeros(table.shape), where=price > 0)
+            logits -= logits.max(axis=-1, keepdims=True, where=self._allowed, initial=-1e300)
+            goal = self._center * np.exp(np.clip(logits, -50, 0))  # never zero, so it can return
+            goal /= np.maximum(goal.sum(axis=-1, keepdims=True), 1e-300)
+        return goal, float(np.vdot(slope, goal)) - float(np.vdot(slope, table))
+
+    def report(self, outcome: Outcome) -> WorstCase:
+        """The public form of an outcome, unless rounding error blinded the climb to it."""
+        variance, mdp = outcome.variance.accurate_value(), outcome.mdp
+        if not self.scenarios and variance < 1e-12 * outcome.variance.mean_square < np.inf:
+            paid = mdp.payoffs[:, mdp.alive]
+            if 0 < np.ptp(paid) < 1e-3 * np.abs(paid).max():
+                raise ValueError(
+                    f"the {mdp.kind}s are all near {paid.mean():.6g} and differ by only "
+                    f"{np.ptp(paid):.3g}, too little to search over: subtract that constant"
+                )
+        penalty = self.eta * outcome.divergence.value if outcome.divergence else 0.0
+        return WorstCase(variance, mdp, variance - penalty, exact=bool(self.scenarios))
+
+    def _starts(self, rng: Seed) -> Iterator[Array]:
+        """The simulator, then tables that favour good, bad and random successors."""
+        random, values = np.random.default_rng(rng), self.objective.target_moments.values[1, 0]
+        yield self._center
+        for start in count():
+            # Rows that agree on where to send probability build the loops that inflate weights.
+            shape = self._center.shape[-3:] if start % 4 == 2 else values.shape
+            appeal = (values, -values)[start] if start < 2 else random.normal(size=shape)
+            table = self._vertex(np.broadcast_to(appeal, self._center.shape))
+            yield 0.9 * table + 0.1 * self._center if self.eta else table
+
+    def _vertex(self, appeal: Array) -> Array:
+        """Move `radius` from each row's least appealing successors to its most appealing one."""
+        rows, cells, barred = self._movable
+        appeal = appeal if barred is None else np.where(barred, -np.inf, appeal)
+        best = rows * appeal.shape[-1] + appeal.argmax(axis=-1).take(rows)
+        table, appeal = self._center.flatten(), appeal.ravel()
+        scores = appeal[cells]
+        order = scores.argsort() + np.arange(0, cells.size, cells.shape[1])[:, None]
+        cells = cells.take(order)
+        mass = table[cells]
+        moved = np.clip(self._radius - mass.cumsum(axis=-1) + mass, 0, mass)
+        moved *= scores.take(order) < appeal[best, None]
+        table[cells] = mass - moved
+        table[best] += moved.sum(axis=-1)
+        return table.reshape(self._center.shape)
+
+    @cached_property
+    def _movable(self) -> tuple[Array, Array, Array | None]:
+        """The rows the target uses, flat indices that cover their mass, and barred successors."""
+        shape, alive = self._center.shape, self.objective.mdp.alive
+        used = self.objective.target > 0
+        rows = np.flatnonzero(np.broadcast_to(used, shape[:-1]))
+        absent = (self._center == 0).reshape(-1, shape[-1])[rows]
+        columns = absent.argsort(kind="stable")[:, : (~absent).sum(axis=-1).max(initial=1)]
+        barred = None if self._allowed[..., alive, :, :].all() else ~self._allowed
+        return rows, rows[:, None] * shape[-1] + columns, barred
+
+
+def worst_of(outcomes: Iterable[Outcome]) -> Outcome:
+    return max(outcomes, key=lambda outcome: outcome.value)
+
+
+def worst_case(
+    mdp: MDP,
+    target: ArrayLike,
+    behavior: ArrayLike,
+    uncertainty: Uncertainty,
+    *,
+    estimator: str = DEFAULT_ESTIMATOR,
+    q: ArrayLike | None = None,
+    per_step: bool = False,
+    starts: int | None = None,
+    rng: Seed = 0,
+) -> WorstCase:
+    """The model in `uncertainty` that gives data from `behavior` the largest variance.
+
+    `estimator` and `q` are those of `variance`; q stays the simulator's while the adversary
+    moves. The adversary uses one table at every step, unless the target or the model is per
+    step or `per_step` is set. It climbs from 20 `starts`, or as few as 3 in a very large model.
+
+    >>> roads = MDP([[[0.5, 0.5], [0, 1]]] * 2, rewards=[[[1, 0]] * 2] * 2, initial=0, horizon=1)
+    >>> worst = worst_case(roads, [[0.5, 0.5]] * 2, [[0.9, 0.1]] * 2, TVBall(0.2))
+    >>> round(worst.variance, 4), worst.mdp.transitions[0, :, 0].round(2)
+    (0.5216, array([0.36, 0.2 ]))
+    """
+    adversary = Adversary(as_objective(mdp, target, estimator, q), uncertainty, per_step)
+    table = as_behavior(adversary.objective, behavior, adversary.reach())
+    starts = None if starts is None else as_count(starts, "starts", high=10_000)
+    return adversary.report(adversary.search(table, rng, starts=starts))

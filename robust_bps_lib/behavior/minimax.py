@@ -1,0 +1,185 @@
+"""The behaviour policy whose worst-case variance is least, with a certificate.
+
+The method is constraint generation. It keeps a short list of troublesome models, finds the
+policy that is best against the list, asks the adversary for a model that this policy handles
+worse, and adds it. The best value against a list is never above the min–max value, and a
+policy's worst case is never below it, so the search stops when the two meet.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+from tqdm import tqdm
+
+from robust_bps_lib.behavior.adversary import Adversary, Outcome, WorstCase, worst_of
+from robust_bps_lib.behavior.certificates import lower_bound
+from robust_bps_lib.behavior.descent import Descent, Policies, descend
+from robust_bps_lib.behavior.estimators import DEFAULT_ESTIMATOR
+from robust_bps_lib.behavior.exact import as_behavior, as_objective
+from robust_bps_lib.behavior.objective import Objective
+from robust_bps_lib.behavior.uncertainty import TVBall, Uncertainty
+from robust_bps_lib.mdp.model import MDP
+from robust_bps_lib.mdp.tables import Array, Seed, as_number, as_policy
+
+__all__ = ["Design", "design"]
+
+_GAP = 0.004  # the search stops when the worst case is this close to the list's value
+_LISTED_ENTRIES = 70_000_000  # the memory that the list may take
+
+
+@dataclass(frozen=True)
+class Design:
+    """A `behavior` policy, its `variance` in the simulator, and its `worst` case.
+
+    `on_policy` is the worst case of running the target itself. No policy of the same shape
+    within `max_ratio` has a worst case (less any KL penalty) below `lower_bound`.
+
+    >>> bandit = MDP([[[1], [1]]], rewards=[[-1, 3]], initial=0, horizon=1)
+    >>> plan = design(bandit, [[0.5, 0.5]], TVBall(0))
+    >>> plan.episodes(0.1), plan.episodes(0.1, on_policy=True)
+    (1153, 1537)
+    """
+
+    behavior: Array
+    variance: float
+    lower_bound: float
+    worst: WorstCase
+    on_policy: WorstCase
+
+    @property
+    def worst_variance(self) -> float:
+        """The variance of one episode's estimate in the worst model found."""
+        return self.worst.variance
+
+    @property
+    def on_policy_variance(self) -> float:
+        """The same for on-policy sampling, in the model that is worst for it."""
+        return self.on_policy.variance
+
+    def episodes(self, half_width: float, *, level: float = 0.95, on_policy: bool = False) -> int:
+        """The episodes that a normal interval of ±`half_width` needs in the worst case."""
+        if as_number(half_width, "half_width") <= 0:
+            raise ValueError(f"half_width must be positive, not {half_width}")
+        if not 0 < as_number(level, "level") < 1:
+            raise ValueError(f"level must lie strictly between 0 and 1, not {level}")
+        variance = self.on_policy_variance if on_policy else self.worst_variance
+        spread = float(-ndtri((1 - level) / 2)) * math.sqrt(variance) / half_width
+        if spread > 1e150:
+            raise ValueError(f"half_width is {half_width}, which needs over 1e300 episodes")
+        return max(1, math.ceil(spread**2))
+
+    def __repr__(self) -> str:
+        rows = [("in the simulator", self.variance, "")]
+        for name, ours, theirs in [
+            ("in the worst case", self.worst.variance, self.on_policy.variance),
+            ("less the KL penalty", self.worst.objective, self.on_policy.objective),
+        ]:
+            if (ours, f"on-policy {theirs:.4g}") != rows[-1][1:]:
+                rows.append((name, ours, f"on-policy {theirs:.4g}"))
+        rows.append(("certified lower bound", self.lower_bound, ""))
+        lines = [f"  {name:<23}{number:<11.4g}{note}".rstrip() for name, number, note in rows]
+        return "\n".join([f"Behaviour policy {self.behavior.shape}, variance per episode", *lines])
+
+
+def design(
+    mdp: MDP,
+    target: ArrayLike,
+    uncertainty: Uncertainty,
+    *,
+    estimator: str = DEFAULT_ESTIMATOR,
+    q: ArrayLike | None = None,
+    max_ratio: float = 100,
+    per_step: bool = False,
+    rng: Seed = 0,
+) -> Design:
+    """Solve min over behaviour policies of max over `uncertainty` of the variance.
+
+    The policy keeps target/behaviour ≤ `max_ratio` everywhere, so its estimate is unbiased
+    whatever the real dynamics are. It equals the target in states that no model in the set
+    reaches, and everywhere if nothing better is found. It is (S,A), or (H,S,A) if the target or
+    the model is per step or `per_step` is set; the other options are those of `worst_case`.
+
+    For "is" over a ball or scenarios, `lower_bound` is normally within 0.5% of the worst case.
+    The other estimators and the KL penalty are not convex in the policy: their bound is looser.
+
+    >>> from robust_bps_lib.examples.roads import two_roads
+    >>> design(two_roads(), np.full((3, 2), 0.5), TVBall(0.2))
+    Behaviour policy (3, 2), variance per episode
+      in the simulator       0.13...
+      in the worst case      0.2135     on-policy 0.2475
+      certified lower bound  0.2135
+    """
+    objective = as_objective(mdp, target, estimator, q)
+    adversary = Adversary(objective, uncertainty, per_step)
+    shape = (mdp.horizon,) * adversary.per_step + (mdp.n_states, mdp.n_actions)
+    table = np.broadcast_to(as_policy(mdp, target, "target"), shape).copy()
+    policies = Policies(table, as_number(max_ratio, "max_ratio", low=1))
+
+    on_policy = adversary.search(table, rng)
+    baseline = adversary.report(on_policy)
+    if adversary.scenarios:
+        descent = _settle(adversary, adversary.scenarios, policies, table)
+        best = adversary.search(descent.outcomes[0].behavior)
+    else:
+        best, descent = _generate(adversary, policies, on_policy, rng)
+    if adversary.eta:  # the simulator is in the set at no penalty, so its optimum is a bound
+        trusting = Adversary(objective, TVBall(0))
+        descent = _settle(trusting, trusting.scenarios, policies, table)
+
+    worst, behavior = adversary.report(best), best.behavior
+    if not worst.objective < baseline.objective:
+        worst, behavior = baseline, table
+    reached = adversary.reach()[..., None]
+    behavior = np.where(reached if adversary.per_step else reached.any(axis=0), behavior, table)
+    nominal = objective.at(as_behavior(objective, behavior)).accurate_value()
+    bound = min(lower_bound(descent, policies), worst.objective)
+    return Design(behavior, nominal, bound, worst, baseline)
+
+
+def _settle(
+    adversary: Adversary, worlds: list[Objective], policies: Policies, shares: Array
+) -> Descent:
+    return descend(adversary, worlds, policies, shares, steps=500, tolerance=1e-7)
+
+
+def _generate(
+    adversary: Adversary, policies: Policies, on_policy: Outcome, rng: Seed
+) -> tuple[Outcome, Descent]:
+    """The worst outcome of the best policy found, and the last descent against the list."""
+    capacity = int(np.clip(_LISTED_ENTRIES // adversary.size, 3, 60))
+    idle = {on_policy.world: 0}  # each listed model, and for how many rounds it has not mattered
+    best = verified = on_policy
+    shares = policies.target
+
+    def verify(best: Outcome) -> Outcome:
+        """Rounds climb only from listed models: a winner must also survive a full search."""
+        return worst_of([adversary.polish(best), adversary.search(best.behavior, rng)])
+
+    for round_ in tqdm(range(2 * capacity), "design", delay=5, leave=False, disable=None):
+        descent = descend(adversary, list(idle), policies, shares, steps=20, tolerance=2e-5)
+        ranked = sorted(descent.outcomes, key=lambda outcome: -outcome.value)
+        found = worst_of(
+            adversary.ascend(outcome.behavior, outcome.mdp.transitions)
+            for outcome in ranked[: 1 if capacity < 10 else 2]
+        )
+        if best is not on_policy:
+            best = worst_of([best, adversary.outcome(found.world, best.behavior)])
+        if found.value < best.value:
+            best, shares = found, descent.shares
+        # Small problems close the gap in a few rounds, so the first rounds ask for more.
+        goal = descent.value * (1 + min(_GAP, 1e-5 * 4.0**round_))
+        if descent.converged and goal >= best.value and best is not verified:
+            best = found = verify(best)
+            verified = min(verified, best, key=lambda outcome: outcome.value)
+        if descent.converged and goal >= verified.value:
+            return verified, descent
+        weights = dict(zip(idle, descent.mixture, strict=True))
+        idle = {world: 0 if weights[world] > 0 else idle[world] + 1 for world in idle}
+        kept = sorted(idle, key=lambda world: (idle[world], -weights[world]))[: capacity - 1]
+        idle = {world: idle[world] for world in kept if idle[world] < 6} | {found.world: 0}
+    if best.value < verified.value:
+        verified = min(verified, verify(best), key=lambda outcome: outcome.value)
+    return verified, descent
