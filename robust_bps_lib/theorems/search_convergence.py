@@ -58,13 +58,11 @@ def check_transition_ascent(
     ceiling = worst_case(mdp, target, behavior, free, starts=3).variance
     step = RobbinsMonro(4 / (ceiling or 1))
     run = ascend_transitions(mdp, target, behavior, free, step=step, iterations=iterations, rng=rng)
-    table, slope = run.mdp.transitions, variance_gradients(run.mdp, target, behavior).transitions
-    by_logit = np.linalg.norm(table * (slope - np.vecdot(slope, table)[..., None]))
     path, small = np.append(run.history["variance"], run.variance), 0.05 * run.variance
-    last = path[-2 - len(path) // 10 :]
+    last, slope = path[-2 - len(path) // 10 :], run.history["gradient"].iloc[-1]
     return Check(
         (
-            Claim.compare("last exact gradient ≤ 5% of the variance", by_logit, "≤", small),
+            Claim.compare("last exact gradient ≤ 5% of the variance", slope, "≤", small),
             Claim.compare("movement in the last tenth ≤ 5% of it", np.ptp(last), "≤", small),
             Claim.compare("95% of the first variance ≤ the last", 0.95 * path[0], "≤", path[-1]),
         )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from robust_bps_lib.behavior import RobbinsMonro, Scenarios, TVBall
-from robust_bps_lib.examples import random_policy
+from robust_bps_lib.examples import random_policy, two_roads
 from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.theorems import search_convergence as checks
 from robust_bps_lib.theorems.gradient_formulas import small_instance
@@ -59,7 +59,7 @@ def test_steps_with_a_finite_sum_stop_short(monkeypatch):
 
 
 def test_constant_steps_on_small_batches_never_settle(monkeypatch):
-    mdp, target, _ = checks._three_worlds()
+    mdp, target = two_roads([0.2]), np.ones((3, 1))
     override(monkeypatch, "ascend_transitions", step=2.0, batch_size=4, centered=False)
     assert "movement" in failures(checks.check_transition_ascent(mdp, target, target))
 
