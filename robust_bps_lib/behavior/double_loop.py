@@ -24,7 +24,7 @@ from robust_bps_lib.behavior.gradients import (
     sampled_behavior_gradient,
 )
 from robust_bps_lib.behavior.parameterizations import Family, Table, as_family
-from robust_bps_lib.behavior.steps import Adam, Climber, Step
+from robust_bps_lib.behavior.steps import Adam, Climber, Step, check_step
 from robust_bps_lib.behavior.transition_ascent import (
     MAX_ITERATIONS,
     TransitionAscent,
@@ -65,6 +65,7 @@ class SearchResult:
 
     behavior: Array
     variance: float
+    uncertainty: Uncertainty
     worst: WorstCase
     iterates: Array
     averages: Array
@@ -79,7 +80,7 @@ class SearchResult:
         return (
             f"Behaviour policy {self.behavior.shape} after {len(self.history):,} iterations\n"
             f"  variance in the simulator  {self.variance:.4g}\n"
-            f"  worst variance found       {self.worst_variance:.4g}"
+            f"  worst variance found       {self.worst_variance:.4g}, in {self.uncertainty}"
         )
 
 
@@ -138,6 +139,7 @@ def drvg(
     inner_steps = as_count(inner_steps, "inner_steps", high=MAX_ITERATIONS * 10 // iterations)
     size = as_batch_size(gradients, batch_size, iterations * (inner_steps + 1), mdp.horizon)
     family = as_family(Table() if policy is None else policy, "policy")
+    check_step(step, "step")
     random = np.random.default_rng(rng)
     search = Adversary(as_objective(mdp, target, "is", None), uncertainty)
     start = as_policy(mdp, target, "target")
@@ -145,6 +147,7 @@ def drvg(
     check_size("iterations × the policy's table", 2 * iterations, start.size)
 
     ascent = None
+    check_step(adversary_step, "adversary_step")
     if adversary is not None or size:
         rival = as_family(Table() if adversary is None else adversary, "adversary")
         if not search.scenarios:
@@ -186,8 +189,9 @@ def drvg(
 
     behavior = (averages if iterate == "average" else iterates)[-1].copy()
     history = pd.DataFrame(rows, columns=["objective", "gradient"]).rename_axis("iteration")
-    variance, worst = search.objective.at(behavior).accurate_value(), search.search(behavior)
-    return SearchResult(behavior, variance, search.report(worst), iterates, averages, history)
+    variance = search.objective.at(behavior).accurate_value()
+    worst = search.report(search.search(behavior))
+    return SearchResult(behavior, variance, uncertainty, worst, iterates, averages, history)
 
 
 def _tolerances(tolerance: ArrayLike | None, iterations: int) -> list[float | None]:

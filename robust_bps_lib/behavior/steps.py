@@ -74,6 +74,12 @@ class Adam:
 Step = float | RobbinsMonro | Adam
 
 
+def check_step(step: Step | None, name: str) -> None:
+    """Refuse anything but a rule, a step size, or None for the default."""
+    if not isinstance(step, RobbinsMonro | Adam | None):
+        as_number(step, name, low=0)
+
+
 class Climber:
     """Parameters that take projected gradient steps, and the `table` they stand for.
 
@@ -81,10 +87,8 @@ class Climber:
     """
 
     def __init__(self, tables: Parameterization, step: Step) -> None:
-        rule = step if isinstance(step, RobbinsMonro | Adam) else None
-        size = 1.0 if rule else as_number(step, "step", low=0)
-        self._move: Stepper = rule.start() if rule else lambda gradient: size * gradient
-        self.tables, self.parameters = tables, tables.initial
+        self._move = step.start() if isinstance(step, RobbinsMonro | Adam) else lambda g: step * g
+        self._tables, self.parameters = tables, tables.initial
         self.table, self._pull_back = tables.evaluate(self.parameters)
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -100,6 +104,6 @@ class Climber:
     def ascend(self, table_gradient: Array) -> float:
         """Step along a gradient of the table, and return its norm for the parameters."""
         gradient, norm = self.pull_back(table_gradient)
-        self.parameters = self.tables.project(self.parameters + self._move(gradient))
-        self.table, self._pull_back = self.tables.evaluate(self.parameters)
+        self.parameters = self._tables.project(self.parameters + self._move(gradient))
+        self.table, self._pull_back = self._tables.evaluate(self.parameters)
         return norm

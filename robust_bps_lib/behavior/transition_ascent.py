@@ -29,7 +29,7 @@ from robust_bps_lib.behavior.parameterizations import (
     Table,
     as_family,
 )
-from robust_bps_lib.behavior.steps import Adam, Climber, Step
+from robust_bps_lib.behavior.steps import Adam, Climber, Step, check_step
 from robust_bps_lib.behavior.uncertainty import KLPenalty, TVBall
 from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.mdp.sampling import rollout
@@ -177,6 +177,7 @@ def ascend_transitions(
     Variance 0.21 after 500 steps of ascent (the worst case is no smaller)
     """
     check_choice(form, "form", FORMS)
+    check_step(step, "step")
     if not isinstance(uncertainty, TVBall | KLPenalty):
         raise ValueError(f"uncertainty must be a TVBall or a KLPenalty, not {uncertainty!r:.60}")
     if form != "on" and isinstance(uncertainty, TVBall):
