@@ -158,8 +158,7 @@ class Variance:
             by_q = by_q if mdp.per_step else by_q.sum(axis=0, keepdims=True)
             slope += fold_steps(by_q[..., None] * mdp.payoffs, slope.ndim == 4)
         mean = objective.target_moments
-        slope += mean.transition_gradient(mean.adjoint(seeds))
-        return slope
+        return mean.transition_gradient(mean.adjoint(seeds), onto=slope)
 
     def _solve(self, sources: Array) -> Moments:
         table = self.objective.mdp.transitions
@@ -205,7 +204,7 @@ class Divergence:
         """The gradient with respect to the table p, in its shape."""
         slope = self.visits()[..., None] * self._slope
         if not self._reverse:  # p also decides which rows are visited
-            slope += self._moments.transition_gradient(self._adjoint)
+            self._moments.transition_gradient(self._adjoint, onto=slope)
         return slope if slope.shape == self._shape else slope.sum(axis=0)
 
     def visits(self) -> Array:

@@ -23,6 +23,7 @@ from robust_bps_lib.mdp.tables import Array, as_policy, at_step
 __all__ = ["trajectory_log_moment"]
 
 _BLOCK_ENTRIES = 2**20  # per-step problems are worked in blocks of steps about this large
+_CACHE_ENTRIES = 2**15
 
 
 def payoff_powers(mdp: MDP) -> Array:
@@ -89,25 +90,31 @@ class Moments:
 
     def weight_gradient(self, adjoint: Array) -> Array:
         """The gradient with respect to the weights, in their shape."""
-        blocks = []
+        total = np.zeros(self._shapes[1])
         for steps, flows in self._flows(adjoint):
             transitions, _, powers = self._block(steps)
             if powers.shape[-1] == 1:
-                blocks.append((powers[..., 0] * (flows @ transitions.mT)).sum(axis=2))
+                part = (powers[..., 0] * (flows @ transitions.mT)).sum(axis=2)
             else:
-                blocks.append(np.vecdot(transitions, _contract(powers, flows)))
-        return _gather(iter(blocks), self._shapes[1], 2)
+                part = np.vecdot(transitions, _contract(powers, flows))
+            _add_steps(total, steps, part)
+        return total
 
-    def transition_gradient(self, adjoint: Array) -> Array:
-        """The gradient with respect to the transitions, in their shape."""
-
-        def block(steps: slice, flows: Array) -> Array:
+    def transition_gradient(self, adjoint: Array, *, onto: Array | None = None) -> Array:
+        """The gradient with respect to the transitions, in their shape, added `onto` any other."""
+        total = np.zeros(self._shapes[0]) if onto is None else onto
+        n_states = total.shape[-1]
+        slab = max(1, _CACHE_ENTRIES // (n_states * total.shape[-2]))
+        for steps, flows in self._flows(adjoint):
             _, weights, powers = self._block(steps)
-            if powers.shape[-1] == 1:
-                return (weights * powers[..., 0]).mT @ flows
-            return weights.mT * _contract(powers, flows)
-
-        return _gather((block(*pair) for pair in self._flows(adjoint)), self._shapes[0], 3)
+            for first in range(0, n_states, slab):  # a large temporary costs more than the sums
+                rows = np.s_[:, first : first + slab]
+                if powers.shape[-1] == 1:
+                    part = (weights[rows] * powers[rows][..., 0]).mT @ flows[rows]
+                else:
+                    part = weights[rows].mT * _contract(powers[rows], flows[rows])
+                _add_steps(total[..., rows[1], :, :], steps, part)
+        return total
 
     def _block(self, steps: slice) -> list[Array]:
         return [table[steps] if len(table) > 1 else table for table in self._tables]
@@ -130,11 +137,13 @@ class Moments:
             n = max(len(table) for table in self._block(steps))
             now = adjoint[:, :-1][:, steps].reshape(n_moments, n, -1, n_states)
             after = self.values[:, 1:][:, steps].reshape(now.shape)
-            flows = np.zeros((n, n_states, n_moments, n_states))
-            for k in self._solved:
-                for j in range(k + 1):
-                    flows[:, :, k - j] += (comb(k, j) * now[k]).mT @ after[j]
-            yield steps, flows
+            flows = np.empty((n, n_moments, n_states, n_states))
+            for power in range(n_moments):
+                users = [k for k in self._solved if k >= power]
+                left = np.concatenate([comb(k, power) * now[k] for k in users], axis=1)
+                right = np.concatenate([after[k - power] for k in users], axis=1)
+                np.matmul(left.mT, right, out=flows[:, power])
+            yield steps, flows.swapaxes(1, 2)
 
 
 def _chain(outputs: Array, inputs: Array, matrices: Array) -> None:
@@ -163,15 +172,12 @@ def _contract(powers: Array, flows: Array) -> Array:
     return np.einsum("...jat,...jt->...at", powers, flows)
 
 
-def _gather(blocks: Iterator[Array], shape: tuple[int, ...], ndim: int) -> Array:
-    """Join blocks of steps for a per-step table, and add them up for a stationary one."""
-    if len(shape) > ndim:
-        return np.concatenate(list(blocks))
-    first = next(blocks)
-    total = first[0] if len(first) == 1 else first.sum(axis=0)
-    for block in blocks:
-        total += block.sum(axis=0)
-    return total
+def _add_steps(total: Array, steps: slice, part: Array) -> None:
+    """Add a block of steps to a per-step table, or their sum to a stationary one."""
+    if total.ndim == part.ndim:
+        total[steps] += part
+    else:
+        total += part[0] if len(part) == 1 else part.sum(axis=0)
 
 
 def reachable(mdp: MDP, policy: Array, possible: Array | None = None) -> Array:

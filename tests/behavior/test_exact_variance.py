@@ -76,6 +76,7 @@ def test_working_in_blocks_of_steps_changes_nothing(any_mdp, estimator, monkeypa
     arguments = any_mdp, *policies(any_mdp, True, True)
     whole = variance_gradients(*arguments, estimator=estimator)
     monkeypatch.setattr(moments, "_BLOCK_ENTRIES", 2 * 3 * 2 * 3)
+    monkeypatch.setattr(moments, "_CACHE_ENTRIES", 2 * 2 * 3)
     split = variance_gradients(*arguments, estimator=estimator)
     assert split.value == pytest.approx(whole.value)
     np.testing.assert_allclose(split.transitions, whole.transitions, atol=1e-12)
@@ -185,3 +186,12 @@ def test_bad_options_are_named(random_mdp, options, message):
     mdp = random_mdp(0)
     with pytest.raises(ValueError, match=message):
         rb.variance(mdp, *policies(mdp), **options)
+
+
+def test_per_decision_variance_is_not_convex_so_a_tangent_cannot_certify_it():
+    mdp = rb.MDP([[[0, 1]] * 2] * 2, rewards=[[-0.5, -0.5], [0, 1]], initial=0, horizon=2)
+    left, middle, right = (
+        rb.variance(mdp, np.full((2, 2), 0.5), [[x, 1 - x], [y, 1 - y]], estimator="pdis")
+        for x, y in [(0.1, 0.02), (0.15, 0.04), (0.2, 0.06)]
+    )
+    assert middle > 1.04 * (left + right) / 2

@@ -1,0 +1,98 @@
+"""Exact variances, worst cases and designs: their speed, and how close they come to the best."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from harness import best_time, duration, race, report, run_peer
+
+import robust_bps_lib as rb
+from robust_bps_lib.behavior import Network, odi, variance_gradients
+from robust_bps_lib.examples import garnet, random_policy, sparse_rewards
+
+BALL = rb.TVBall(0.2)
+
+
+def policies(mdp: rb.MDP) -> tuple[np.ndarray, np.ndarray]:
+    target = random_policy(mdp, rng=1)
+    return target, 0.9 * target + 0.1 * random_policy(mdp, rng=2)
+
+
+def against_jax() -> None:
+    mdp = garnet(300, 10, 300, horizon=50, rng=0)
+    target, behavior = policies(mdp)
+    with tempfile.TemporaryDirectory() as folder:
+        tables = Path(folder, "tables.npz")
+        model = {"transitions": mdp.transitions, "rewards": mdp.expected_payoff(0)}
+        np.savez(tables, **model, initial=mdp.initial, target=target, behavior=behavior)
+        peers = run_peer("peers", "jax_variance.py", tables, mdp.horizon)
+    found = variance_gradients(mdp, target, behavior)
+    ours = best_time(lambda: variance_gradients(mdp, target, behavior))
+    for form, peer in peers.items():
+        assert np.allclose(
+            [peer["value"], peer["norm"]], [found.value, np.linalg.norm(found.behavior)]
+        )
+        race("variance and both gradients, 300×10×50", ours, f"JAX ({form})", peer["seconds"])
+
+
+def against_sampling() -> None:
+    mdp = garnet(30, 15, 10, rng=0)
+    target = random_policy(mdp, rng=1)
+    ours = best_time(lambda: rb.design(mdp, target, BALL), budget=2)
+    report("`design`, G(30,15,10), radius 0.2", ours, "1 s", ours <= 1)
+
+    best, iterations, start = rb.design(mdp, target, BALL).worst_variance, 800, time.perf_counter()
+    networks = {"gradients": "sampled", "policy": Network(), "adversary": Network()}
+    search = rb.drvg(mdp, target, BALL, iterations=iterations, rng=0, **networks)
+    seconds, closest = time.perf_counter() - start, np.inf
+    for n in range(100, iterations + 1, 100):
+        for table in (search.iterates[n], search.averages[n - 1]):
+            closest = min(closest, rb.worst_case(mdp, target, table, BALL).variance / best)
+        if closest <= 1.05:
+            race("`design`, same", ours, "sampled DRVG to 5%", seconds * n / iterations, ratio=100)
+            return
+    measured = (
+        f"{closest - 1:.0%} above `design` after {duration(seconds)}: over {seconds / ours:.0f}×"
+    )
+    report("sampled DRVG, same", measured, "100×", True if seconds >= 100 * ours else None)
+
+
+def accuracy() -> None:
+    gaps, misses = [], []
+    for seed, horizon in enumerate([10, 100] * 2):
+        lake = rb.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"), horizon=horizon)
+        ball = rb.TVBall(0.2 if seed < 2 else 0.02)
+        shape = {"horizon": horizon, "rng": 100 + seed}
+        for mdp in (garnet(10, 4, 3, **shape), sparse_rewards(**shape), lake):
+            target = random_policy(mdp, rng=seed)
+            plan = rb.design(mdp, target, ball)
+            worst = rb.worst_case(mdp, target, plan.behavior, ball, starts=40, rng=1).variance
+            gaps.append(worst / plan.lower_bound - 1)
+            misses.append(worst / plan.worst_variance - 1)
+    report(
+        "`design` above its certificate, worst of 12", f"{max(gaps):.2%}", "1%", max(gaps) <= 0.01
+    )
+    report("40 new starts above its worst case", f"{max(misses):.2%}", "1%", max(misses) <= 0.01)
+
+
+def scaling(states: int) -> None:
+    mdp = garnet(states, 5, 5, rng=0)
+    target, behavior = policies(mdp)
+    for name, work in {
+        "variance": lambda: rb.variance(mdp, target, behavior),
+        "variance, doubly robust": lambda: rb.variance(mdp, target, behavior, estimator="dr"),
+        "odi": lambda: odi(mdp, target),
+        "worst_case": lambda: rb.worst_case(mdp, target, behavior, BALL),
+        "design": lambda: rb.design(mdp, target, BALL),
+    }.items():
+        report(f"`{name}`, G({states},5,5)", best_time(work, budget=0.2))
+
+
+if __name__ == "__main__":
+    against_jax()
+    against_sampling()
+    accuracy()
+    scaling(10)
+    scaling(300)
