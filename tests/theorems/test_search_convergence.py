@@ -53,6 +53,12 @@ def test_a_set_without_an_exact_maximum_is_refused():
         checks.check_double_loop(*small_instance()[:2], TVBall(0.1))
 
 
+def test_a_tail_too_long_to_sample_is_refused_and_not_called_a_failure():
+    mdp, target, _ = checks._three_worlds()
+    with pytest.raises(ValueError, match="so long a tail"):
+        checks.check_transition_ascent(mdp, target, np.tile([0.9999, 0.0001], (3, 1)))
+
+
 def test_steps_with_a_finite_sum_stop_short(monkeypatch):
     override(monkeypatch, "ascend_transitions", step=RobbinsMonro(0.01, delay=1))
     assert "gradient" in failures(checks.check_transition_ascent(*small_instance()))
