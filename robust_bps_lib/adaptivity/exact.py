@@ -27,7 +27,10 @@ from robust_bps_lib.mdp.values import q_values, value
 
 __all__ = ["Audit", "audit"]
 
-ROUNDING = 1e-12  # differences below this share of the values are not called gains or losses
+
+def rounding_error(size: float, horizon: int) -> float:
+    """How far rounding may move a value of this size: less than that is no gain and no loss."""
+    return size * (16 + 2 * horizon) * 2.0**-52
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,7 +71,8 @@ class Audit:
         return pd.DataFrame(columns).rename_axis("step")
 
     def __repr__(self) -> str:
-        if abs(self.delta) <= ROUNDING * max(abs(self.value), abs(self.open_loop_value)):
+        size = max(abs(self.value), abs(self.open_loop_value), self.span.max())
+        if abs(self.delta) <= rounding_error(size, len(self.running)):
             verdict = "Adapting makes no difference."
         else:
             effect = "helps" if self.adaptive_value > 0 else "hurts"

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robust_bps_lib.adaptivity.exact import ROUNDING
+from robust_bps_lib.adaptivity.exact import rounding_error
 from robust_bps_lib.adaptivity.marginal import open_loop_policy, state_action_laws
 from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.mdp.tables import Array, as_count
@@ -66,7 +66,8 @@ def search_open_loop(mdp: MDP, rivals: Iterable[Array], width: int | None = None
     width = _checked_width(mdp, width)
     optimal = optimal_policy(mdp)
     optimistic = mdp.sign * q_values(mdp, optimal)
-    tolerance = ROUNDING * np.abs(optimistic[0, mdp.initial * mdp.alive > 0]).max(initial=0)
+    size = mdp.initial @ np.abs(optimistic[0].max(axis=1))
+    tolerance = rounding_error(size, mdp.horizon)
 
     starts = [state_action_laws(mdp, optimal).marginal, *rivals]
     found = [_improve(mdp, start, tolerance) for start in starts]
@@ -79,9 +80,8 @@ def search_open_loop(mdp: MDP, rivals: Iterable[Array], width: int | None = None
     score, actions = max(found, key=lambda pair: pair[0])
     exact = bool(dropped <= score + tolerance)
     policy = open_loop_policy(mdp, one_hot[actions])
-    return OpenLoop(
-        actions, policy, mdp.sign * score, exact, mdp.sign * (score if exact else dropped)
-    )
+    value, limit = (0 + mdp.sign * x for x in (score, score if exact else dropped))  # never -0.0
+    return OpenLoop(actions, policy, value, exact, limit)
 
 
 def _checked_width(mdp: MDP, width: int | None) -> int:

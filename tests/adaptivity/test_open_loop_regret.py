@@ -89,3 +89,10 @@ def test_pathwise_split_on_the_unit_ball():
 def test_bad_paths(costs, decisions, response, message):
     with pytest.raises(ValueError, match=message):
         pathwise_split(costs, decisions, best_response=response)
+
+
+def test_a_huge_constant_in_the_costs_hides_neither_a_gain_nor_a_better_plan():
+    shop = inventory(horizon=6)
+    dear = rb.MDP(shop.transitions, costs=shop.expected_payoff(0) + 1e12, initial=4, horizon=6)
+    assert repr(rb.audit(dear, base_stock(shop, 9))).startswith("Adapting helps")
+    assert (best_open_loop(dear).actions == best_open_loop(shop).actions).all()
