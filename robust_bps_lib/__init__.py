@@ -1,18 +1,47 @@
-"""Public names, found in the modules that list them."""
+"""Audit what a policy gains by adapting, and collect data that survives a wrong simulator.
 
-import importlib
-import re
-from pathlib import Path
-from typing import Any
+The names here cover everyday use. The subpackages hold the papers' remaining algorithms and bounds.
+"""
 
+from robust_bps_lib import adaptivity, behavior, examples, logs, mdp, theorems
+from robust_bps_lib.adaptivity import NotIdentifiable, audit, audit_logs
+from robust_bps_lib.behavior import (
+    KLPenalty,
+    Scenarios,
+    TVBall,
+    design,
+    drvg,
+    evaluate,
+    variance,
+    worst_case,
+)
+from robust_bps_lib.logs import NotEnoughData
+from robust_bps_lib.mdp import MDP, Lottery, optimal_policy, simulate, value
+from robust_bps_lib.theorems import check_theorems
 
-def __getattr__(name: str) -> Any:
-    here = Path(__file__).parent
-    if (here / name / "__init__.py").exists() or (here / f"{name}.py").exists():
-        return importlib.import_module(f"{__name__}.{name}")
-    for path in sorted(here.rglob("*.py")):
-        listed = re.search(r"^__all__ = \[(.*?)\]", path.read_text(), re.M | re.S)
-        if listed and f'"{name}"' in listed[1] and path.name != "__init__.py":
-            module = ".".join(path.relative_to(here).with_suffix("").parts)
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(name)
+__all__ = [
+    "KLPenalty",
+    "Lottery",
+    "MDP",
+    "NotEnoughData",
+    "NotIdentifiable",
+    "Scenarios",
+    "TVBall",
+    "adaptivity",
+    "audit",
+    "audit_logs",
+    "behavior",
+    "check_theorems",
+    "design",
+    "drvg",
+    "evaluate",
+    "examples",
+    "logs",
+    "mdp",
+    "optimal_policy",
+    "simulate",
+    "theorems",
+    "value",
+    "variance",
+    "worst_case",
+]

@@ -1,18 +1,50 @@
-"""Public names, found in the modules that list them."""
+"""What a policy gains by reacting to the state: exactly from a model, or from its logs."""
 
-import importlib
-import re
-from pathlib import Path
-from typing import Any
+from robust_bps_lib.adaptivity.best_test import best_test_error, best_test_rounds
+from robust_bps_lib.adaptivity.exact import Audit, audit
+from robust_bps_lib.adaptivity.from_logs import audit_logs
+from robust_bps_lib.adaptivity.identification import NotIdentifiable
+from robust_bps_lib.adaptivity.information import (
+    knn_information,
+    plugin_information,
+    propensity_information,
+)
+from robust_bps_lib.adaptivity.information_bounds import gap_bound, rate_bound, subgaussian_bound
+from robust_bps_lib.adaptivity.log_result import LogAudit
+from robust_bps_lib.adaptivity.marginal import open_loop_marginal
+from robust_bps_lib.adaptivity.open_loop import OpenLoop, best_open_loop
+from robust_bps_lib.adaptivity.overlap import ChiSquare, chi_square
+from robust_bps_lib.adaptivity.planning import AuditPlan, plan_audit
+from robust_bps_lib.adaptivity.regret import (
+    PathwiseSplit,
+    RegretSplit,
+    pathwise_split,
+    regret_split,
+)
 
-
-def __getattr__(name: str) -> Any:
-    here = Path(__file__).parent
-    if (here / name / "__init__.py").exists() or (here / f"{name}.py").exists():
-        return importlib.import_module(f"{__name__}.{name}")
-    for path in sorted(here.rglob("*.py")):
-        listed = re.search(r"^__all__ = \[(.*?)\]", path.read_text(), re.M | re.S)
-        if listed and f'"{name}"' in listed[1] and path.name != "__init__.py":
-            module = ".".join(path.relative_to(here).with_suffix("").parts)
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(name)
+__all__ = [
+    "Audit",
+    "AuditPlan",
+    "ChiSquare",
+    "LogAudit",
+    "NotIdentifiable",
+    "OpenLoop",
+    "PathwiseSplit",
+    "RegretSplit",
+    "audit",
+    "audit_logs",
+    "best_open_loop",
+    "best_test_error",
+    "best_test_rounds",
+    "chi_square",
+    "gap_bound",
+    "knn_information",
+    "open_loop_marginal",
+    "pathwise_split",
+    "plan_audit",
+    "plugin_information",
+    "propensity_information",
+    "rate_bound",
+    "regret_split",
+    "subgaussian_bound",
+]

@@ -1,18 +1,23 @@
-"""Public names, found in the modules that list them."""
+"""The models and policies that the book uses."""
 
-import importlib
-import re
-from pathlib import Path
-from typing import Any
+from robust_bps_lib.examples.constructions import binary_channel, wait_invest
+from robust_bps_lib.examples.garnets import garnet, random_policy
+from robust_bps_lib.examples.hard_instances import lower_bound_instance, twin_worlds
+from robust_bps_lib.examples.inventories import base_stock, inventory
+from robust_bps_lib.examples.roads import gridworld, sparse_rewards, two_roads
+from robust_bps_lib.examples.sepsis import icu_sepsis
 
-
-def __getattr__(name: str) -> Any:
-    here = Path(__file__).parent
-    if (here / name / "__init__.py").exists() or (here / f"{name}.py").exists():
-        return importlib.import_module(f"{__name__}.{name}")
-    for path in sorted(here.rglob("*.py")):
-        listed = re.search(r"^__all__ = \[(.*?)\]", path.read_text(), re.M | re.S)
-        if listed and f'"{name}"' in listed[1] and path.name != "__init__.py":
-            module = ".".join(path.relative_to(here).with_suffix("").parts)
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(name)
+__all__ = [
+    "base_stock",
+    "binary_channel",
+    "garnet",
+    "gridworld",
+    "icu_sepsis",
+    "inventory",
+    "lower_bound_instance",
+    "random_policy",
+    "sparse_rewards",
+    "twin_worlds",
+    "two_roads",
+    "wait_invest",
+]

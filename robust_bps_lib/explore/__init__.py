@@ -1,18 +1,8 @@
-"""Public names, found in the modules that list them."""
+"""Figures and explorers for notebooks and built pages. Needs the `notebooks` extra."""
 
-import importlib
-import re
-from pathlib import Path
-from typing import Any
+from robust_bps_lib.explore.canvas import Panel
+from robust_bps_lib.explore.controls import Choice, Slider
+from robust_bps_lib.explore.explorer import Explorer, Figure
+from robust_bps_lib.explore.style import Color
 
-
-def __getattr__(name: str) -> Any:
-    here = Path(__file__).parent
-    if (here / name / "__init__.py").exists() or (here / f"{name}.py").exists():
-        return importlib.import_module(f"{__name__}.{name}")
-    for path in sorted(here.rglob("*.py")):
-        listed = re.search(r"^__all__ = \[(.*?)\]", path.read_text(), re.M | re.S)
-        if listed and f'"{name}"' in listed[1] and path.name != "__init__.py":
-            module = ".".join(path.relative_to(here).with_suffix("").parts)
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(name)
+__all__ = ["Choice", "Color", "Explorer", "Figure", "Panel", "Slider"]

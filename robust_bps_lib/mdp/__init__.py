@@ -1,18 +1,21 @@
-"""Public names, found in the modules that list them."""
+"""Finite-horizon models: their exact values, and episodes drawn or listed from them."""
 
-import importlib
-import re
-from pathlib import Path
-from typing import Any
+from robust_bps_lib.mdp.enumeration import enumerate_episodes
+from robust_bps_lib.mdp.model import MDP, Lottery
+from robust_bps_lib.mdp.moments import trajectory_log_moment
+from robust_bps_lib.mdp.sampling import Episodes, rollout, simulate
+from robust_bps_lib.mdp.values import occupancy, optimal_policy, q_values, value
 
-
-def __getattr__(name: str) -> Any:
-    here = Path(__file__).parent
-    if (here / name / "__init__.py").exists() or (here / f"{name}.py").exists():
-        return importlib.import_module(f"{__name__}.{name}")
-    for path in sorted(here.rglob("*.py")):
-        listed = re.search(r"^__all__ = \[(.*?)\]", path.read_text(), re.M | re.S)
-        if listed and f'"{name}"' in listed[1] and path.name != "__init__.py":
-            module = ".".join(path.relative_to(here).with_suffix("").parts)
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(name)
+__all__ = [
+    "Episodes",
+    "Lottery",
+    "MDP",
+    "enumerate_episodes",
+    "occupancy",
+    "optimal_policy",
+    "q_values",
+    "rollout",
+    "simulate",
+    "trajectory_log_moment",
+    "value",
+]

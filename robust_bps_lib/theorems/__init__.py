@@ -1,18 +1,71 @@
-"""Public names, found in the modules that list them."""
+"""A numerical check of each numbered result, to run on the book's instances or your own."""
 
-import importlib
-import re
-from pathlib import Path
-from typing import Any
+from robust_bps_lib.theorems.audit_identities import (
+    check_covariance_below_regret,
+    check_covariance_identity,
+    check_myopic_exact,
+    check_myopic_failure,
+    check_pathwise_identity,
+    check_performance_difference,
+    check_regret_split,
+)
+from robust_bps_lib.theorems.audit_information import (
+    check_gap_bound,
+    check_information_bound,
+    check_information_estimates,
+    check_rate_bound,
+    check_sharpness,
+    check_subgaussian_bound,
+)
+from robust_bps_lib.theorems.auditing_logs import (
+    check_bandit_auditor,
+    check_lower_bound,
+    check_trajectory_auditor,
+    check_twin_worlds,
+)
+from robust_bps_lib.theorems.gradient_formulas import (
+    check_behavior_gradient,
+    check_off_transition_gradient,
+    check_off_transition_kl_gradient,
+    check_transition_gradient,
+    check_transition_kl_gradient,
+)
+from robust_bps_lib.theorems.registry import Check, Claim, check_theorems
+from robust_bps_lib.theorems.search_convergence import (
+    check_convex_variance,
+    check_convex_worst_case,
+    check_double_loop,
+    check_transition_ascent,
+)
 
-
-def __getattr__(name: str) -> Any:
-    here = Path(__file__).parent
-    if (here / name / "__init__.py").exists() or (here / f"{name}.py").exists():
-        return importlib.import_module(f"{__name__}.{name}")
-    for path in sorted(here.rglob("*.py")):
-        listed = re.search(r"^__all__ = \[(.*?)\]", path.read_text(), re.M | re.S)
-        if listed and f'"{name}"' in listed[1] and path.name != "__init__.py":
-            module = ".".join(path.relative_to(here).with_suffix("").parts)
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(name)
+__all__ = [
+    "Check",
+    "Claim",
+    "check_bandit_auditor",
+    "check_behavior_gradient",
+    "check_convex_variance",
+    "check_convex_worst_case",
+    "check_covariance_below_regret",
+    "check_covariance_identity",
+    "check_double_loop",
+    "check_gap_bound",
+    "check_information_bound",
+    "check_information_estimates",
+    "check_lower_bound",
+    "check_myopic_exact",
+    "check_myopic_failure",
+    "check_off_transition_gradient",
+    "check_off_transition_kl_gradient",
+    "check_pathwise_identity",
+    "check_performance_difference",
+    "check_rate_bound",
+    "check_regret_split",
+    "check_sharpness",
+    "check_subgaussian_bound",
+    "check_theorems",
+    "check_trajectory_auditor",
+    "check_transition_ascent",
+    "check_transition_gradient",
+    "check_transition_kl_gradient",
+    "check_twin_worlds",
+]

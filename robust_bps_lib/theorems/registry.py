@@ -122,10 +122,6 @@ def check_theorems(*names: str) -> pd.DataFrame:
               relation  holds
     audit-3.4        =   True
     """
-    import importlib, pathlib  # TEMPORARY until __init__ is frozen  # noqa
-
-    for path in pathlib.Path(__file__).parent.glob("[a-z]*.py"):
-        importlib.import_module(f"robust_bps_lib.theorems.{path.stem}")
     rows = {}
     for name in names or sorted(RESULTS):
         if name not in RESULTS:
