@@ -136,21 +136,24 @@ class Adversary:
         The climb also stops once two steps together gain less than a tenth of that.
         """
         here, last_gain = self.outcome(self.objective.under(start), behavior), np.inf
+        ridge = None  # the slope and the goal of the last step, if it stopped short of that goal
         for _ in range(_MAX_CLIMB):
-            table, gap = self.best_step(here)
+            table, slope = here.mdp.transitions, here.transition_gradient()
+            goal = self._best_table(here, slope)
             limit = _RELATIVE_GAP * abs(here.value) if tolerance is None else tolerance
-            if not limit < gap < np.inf:
+            if not limit < _rise(slope, table, goal) < np.inf:
                 break
+            if ridge is not None:
+                goal = _conjugate(table, slope, goal, *ridge)
+            ridge, step, rise = None, 1.0, _rise(slope, table, goal)
             for _ in range(20):
-                there = self.outcome(self.objective.under(table), behavior)
+                trial = goal if step == 1 else (goal - table) * step + table
+                there = self.outcome(self.objective.under(trial), behavior)
                 gain = there.value - here.value
-                if gain >= 0.4 * gap:
+                if gain >= 0.4 * step * rise:
                     break
-                shrink = max(0.1, gap / (2 * (gap - gain)))  # to the peak of the fitted parabola
-                table -= here.mdp.transitions
-                table *= shrink
-                table += here.mdp.transitions
-                gap *= shrink
+                step *= max(0.1, 0.5 / (1 - gain / (step * rise)))  # the fitted parabola's peak
+                ridge = slope, goal
             else:
                 break
             here = there
@@ -159,20 +162,16 @@ class Adversary:
             last_gain = gain
         return here
 
-    @allow_overflow
-    def best_step(self, here: Outcome) -> tuple[Array, float]:
-        """The best table for the linearised variance, and the gain that the slope promises."""
-        slope, table = here.transition_gradient(), here.mdp.transitions
+    def _best_table(self, here: Outcome, slope: Array) -> Array:
+        """The best table for the linearised variance."""
         if here.divergence is None:
-            goal = self._vertex(slope)
-        else:
-            price = self.eta * here.divergence.visits()[..., None]
-            logits = np.log(np.divide(table, self._center, np.ones(table.shape), where=table > 0))
-            logits += np.divide(slope, price, np.zeros(table.shape), where=price > 0)
-            logits -= logits.max(axis=-1, keepdims=True, where=self._allowed, initial=-1e300)
-            goal = self._center * np.exp(np.clip(logits, -50, 0))  # never zero, so it can return
-            goal /= np.maximum(goal.sum(axis=-1, keepdims=True), 1e-300)
-        return goal, float(np.vdot(slope, goal)) - float(np.vdot(slope, table))
+            return self._vertex(slope)
+        table, price = here.mdp.transitions, self.eta * here.divergence.visits()[..., None]
+        logits = np.log(np.divide(table, self._center, np.ones(table.shape), where=table > 0))
+        logits += np.divide(slope, price, np.zeros(table.shape), where=price > 0)
+        logits -= logits.max(axis=-1, keepdims=True, where=self._allowed, initial=-1e300)
+        goal = self._center * np.exp(np.clip(logits, -50, 0))  # never zero, so it can return
+        return goal / np.maximum(goal.sum(axis=-1, keepdims=True), 1e-300)
 
     def report(self, outcome: Outcome) -> WorstCase:
         """The public form of an outcome, unless rounding error blinded the climb to it."""
@@ -224,6 +223,21 @@ class Adversary:
         columns = absent.argsort(kind="stable")[:, : (~absent).sum(axis=-1).max(initial=1)]
         barred = None if self._allowed[..., alive, :, :].all() else ~self._allowed
         return rows, rows[:, None] * shape[-1] + columns, barred
+
+
+def _rise(slope: Array, start: Array, end: Array) -> float:
+    return float(np.vdot(slope, end)) - float(np.vdot(slope, start))
+
+
+def _conjugate(
+    table: Array, slope: Array, goal: Array, last_slope: Array, last_goal: Array
+) -> Array:
+    """A blend of two goals that does not undo the last step, so the climb follows a ridge."""
+    bend = _rise(slope, table, goal) - _rise(last_slope, table, goal)
+    spread = _rise(slope, last_goal, goal) - _rise(last_slope, last_goal, goal)
+    share = min(bend / spread, 0.99) if bend * spread > 0 else 0.0
+    blend = (last_goal - goal) * share + goal
+    return blend if _rise(slope, table, blend) > 0 else goal
 
 
 def worst_of(outcomes: Iterable[Outcome]) -> Outcome:
