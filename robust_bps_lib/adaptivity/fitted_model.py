@@ -82,10 +82,11 @@ class FittedModel:
             support = np.where(borrows, self.pooled_counts, counts)
             self.q[t], self.guess_error[t] = self._complete(q, support)
             values[:-1] = self.q[t] @ self.marginal[t]
-            # A cell's only row fits itself exactly, so it is measured against the other steps.
-            errors = outcomes - np.where(
-                self.pooled_counts[pair] > 1, pooled[pair], q[support > 0].mean()
-            )
+            # A cell's only row fits itself exactly, so it is measured against other steps, or
+            # failing that, other actions or states.
+            varied = np.count_nonzero(support.reshape(self.n_states, -1), axis=1) > 2
+            level = np.where(varied, values[:-1], q[support > 0].mean())[self.state[rows]]
+            errors = outcomes - np.where(self.pooled_counts[pair] > 1, pooled[pair], level)
             within = (outcomes - q[pair]) * np.sqrt(counts / (counts - 1).clip(1))[pair]
             self.residuals[rows] = np.where(counts[pair] > 1, within, errors)
             self.outcomes[rows], self.pooled_residuals[rows] = outcomes, errors

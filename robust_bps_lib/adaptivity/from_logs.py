@@ -111,6 +111,8 @@ def audit_logs(
         )
     low, high = min(low, delta - half_width), max(high, delta + half_width)
     conclusion = "helps" if data.sign * delta > 0 else "hurts"
+    if low <= 0 <= high or estimate.collapsed:
+        conclusion = "no effect" if low == high and not estimate.collapsed else "cannot tell"
     effective = effective_size(estimate.weights)
     return LogAudit(
         kind=data.kind,
@@ -119,7 +121,7 @@ def audit_logs(
         delta=delta,
         interval=(float(low), float(high)),
         level=level,
-        conclusion="cannot tell" if low <= 0 <= high or estimate.collapsed else conclusion,
+        conclusion=conclusion,
         unit=data.unit,
         units=len(data.starts)
         if data.clusters is None
@@ -138,8 +140,8 @@ def _interval(logged: LoggedMarginal, estimate: Estimate, level: float) -> tuple
     low, high = influence_interval(
         delta, estimate.influence, log.clusters, level=level, spread=estimate.spread
     )
-    shortfall = delta * _shortfall(log)
-    return low - estimate.slack + min(shortfall, 0), high + estimate.slack + max(shortfall, 0)
+    shift = float(delta * _shortfall(log) + estimate.correction)
+    return low - estimate.slack + min(shift, 0), high + estimate.slack + max(shift, 0)
 
 
 def _shortfall(log: Log) -> float:

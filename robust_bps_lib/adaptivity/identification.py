@@ -141,5 +141,7 @@ def missing_mass(marginal: LoggedMarginal) -> float:
             )
         if low > 0.05:
             raise NotEnoughData(f"{finding}: in about {1 - mean:.0%} of contexts it is too rare")
-        missing += np.clip(3 * influence_interval(*sample)[0], 0, max(deficit, 0))
+        # The more evident a deficit, the more of it counts. Some arise by chance alone.
+        evident = influence_interval(*sample, level=1 - 0.1 / max(len(log.action), 2))[0]
+        missing += np.clip(3 * evident, 0, max(deficit, 0))
     return float(missing)

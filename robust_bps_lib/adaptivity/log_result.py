@@ -1,6 +1,5 @@
 """What an audit from logs returns, and its verdict in plain words."""
 
-import html
 import textwrap
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ class Estimate:
     weights: np.ndarray  # those of the last step, or of the step where they are most uneven
     spread: float = 0.0  # a further, independent standard deviation
     slack: float = 0.0  # an allowance for bias, added to each side of the interval
+    correction: float = 0.0  # a likely bias, negated: it extends one side of the interval
     notes: tuple[str, ...] = ()
     collapsed: bool = False  # the weights are too uneven for any verdict
 
@@ -40,7 +40,7 @@ class LogAudit:
     delta: float  #: J(policy) - J(nu)
     interval: tuple[float, float]  #: for delta
     level: float
-    conclusion: str  #: "helps", "hurts" or "cannot tell"
+    conclusion: str  #: "helps", "hurts", "cannot tell", or "no effect" if the interval is (0, 0)
     unit: str  #: what is taken as independent: "row", "episode" or the cluster column
     units: int  #: how many of them there are
     by: tuple[Any, ...]  #: the columns that define the groups
@@ -71,20 +71,20 @@ class LogAudit:
             cause = f"context within each {' and '.join(str(name).strip() for name in self.by)}"
         low, high = self.interval
         span = f"{self.level * 100:g}% interval for delta: {low:.4g} to {high:.4g}"
-        if self.conclusion != "cannot tell":
+        if self.conclusion in ("helps", "hurts"):
             change = "raises" if self.delta > 0 else "lowers"
             finding = (
                 f"Adapting to {cause} {self.conclusion}: it {change} the {self.kind} by "
                 f"{abs(self.delta):.4g} ({span})."
             )
-        elif low == high == 0:
+        elif self.conclusion == "no effect":
             finding = f"The log shows no effect of adapting to {cause}: delta is 0."
         else:
             finding = f"The log cannot tell whether adapting to {cause} helps or hurts ({span})."
         basis = f"Each {self.unit} is taken as independent ({self.units:,} of them)."
         return " ".join([finding, basis, *self.notes])
 
-    def _figures(self) -> dict[str, str]:
+    def __repr__(self) -> str:
         rows = {
             "method": self.method,
             f"{self.kind} of the policy": f"{self.value:.4g}",
@@ -97,12 +97,5 @@ class LogAudit:
             low, high = self.gain_interval
             rows["best fixed action"] = str(self.best_action)
             rows["gain over it"] = f"{self.gain:.4g} ({low:.4g} to {high:.4g})"
-        return rows
-
-    def __repr__(self) -> str:
-        rows = [f"  {name:<36}{text}" for name, text in self._figures().items()]
-        return "\n".join([textwrap.fill(self.verdict, 80), *rows])
-
-    def _repr_html_(self) -> str:
-        table = pd.Series(self._figures()).to_frame().to_html(header=False, border=0)
-        return f"<p>{html.escape(self.verdict)}</p>{table}"
+        lines = [f"  {name:<36}{text}" for name, text in rows.items()]
+        return "\n".join([textwrap.fill(self.verdict, 80), *lines])

@@ -79,7 +79,7 @@ class StateCells:
                 sums = np.bincount(part, score)
                 spreads = variance[cell] * sizes * (1 - sizes / self.counts[cell])
                 results += [(_tail(pooling, sums, spreads), name) for pooling in poolings]
-        chance, name = min(results)
+        chance, name = min(results, key=lambda result: result[0])
         if chance * len(results) < FALSE_ALARMS:
             return (
                 f"the state is not Markov: given the state and action, {name} predicts the outcome"

@@ -51,6 +51,7 @@ def _weighted(marginal: LoggedMarginal, payoff: np.ndarray) -> Estimate:
     # Dividing by 1 - leverage gives the exact effect of deleting the row.
     influence = terms / (1 + 1e-9 - (1 / counts)[action] * weights)
     delta = terms.sum()
+    correction = influence.sum() - delta  # the jackknife's, for a ratio of few rows per action
     if marginal.known is not None:
         tilt = (marginal.known[0] * size / counts)[action]
         means = (np.bincount(action, terms, width) / counts)[action]
@@ -61,7 +62,7 @@ def _weighted(marginal: LoggedMarginal, payoff: np.ndarray) -> Estimate:
         influence -= marginal.influence(slopes) + centered * rest / marginal.sizes[marginal.stage]
     spread = unseen_spread(coefficients, residuals, residuals)
     influence -= influence.mean()
-    return Estimate(delta, influence, weights, spread)
+    return Estimate(delta, influence, weights, spread, correction=correction)
 
 
 def _covariance_terms(marginal: LoggedMarginal, predictions: np.ndarray) -> np.ndarray:

@@ -83,7 +83,7 @@ def test_shifts_signs_labels_and_order_change_nothing(groups):
 @pytest.mark.parametrize("constant", [0, 0.1, -3e9])
 def test_constant_reward_has_zero_delta_and_zero_width(constant):
     result = rb.audit_logs(draw(2).assign(reward=constant))
-    assert (result.delta, result.interval, result.conclusion) == (0, (0, 0), "cannot tell")
+    assert (result.delta, result.interval, result.conclusion) == (0, (0, 0), "no effect")
 
 
 @pytest.mark.parametrize("tiny", [1e-3, 1e-6, 1e-320])
@@ -144,7 +144,7 @@ def test_a_drifting_blind_policy_is_not_called_adaptive(full):
     log = draw(0, context=np.arange(3).repeat(1000), full=full).rename(
         columns={"context": "period"}
     )
-    assert rb.audit_logs(log).conclusion == "cannot tell"
+    assert rb.audit_logs(log).conclusion == "no effect"
     assert "context or time helps" in rb.audit_logs(log, by=[]).verdict
 
 
@@ -220,10 +220,10 @@ def test_a_misspelt_action_is_pointed_out():
     assert "occurs only in row 7" in rb.audit_logs(log).verdict
 
 
-def test_labels_are_escaped_in_html():
-    log = draw(0).assign(**{"<b>": np.arange(1000) % 40})
-    result = rb.audit_logs(log.assign(action="<i>" + log.action.astype(str)), cluster="<b>")
-    assert "&lt;b&gt;" in result._repr_html_() and "&lt;i&gt;" in result._repr_html_()
+def test_the_printed_result_holds_the_verdict_and_the_best_action():
+    result = rb.audit_logs(draw(0).replace({"action": {2: 17}}))
+    words = " ".join(repr(result).split())
+    assert result.verdict in words and "best fixed action 17" in words
 
 
 @pytest.mark.parametrize(
