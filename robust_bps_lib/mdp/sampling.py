@@ -1,6 +1,6 @@
 """Simulation of many episodes at once, as arrays for the algorithms and as a log for people."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,8 @@ from robust_bps_lib.mdp.tables import Array, Seed, as_count, as_policy, check_si
 __all__ = ["Episodes", "rollout", "simulate"]
 
 MAX_STEPS = 100_000_000
+
+Chooser = Callable[[int, Array, Array, Array], Array]  # step, episodes, states, uniforms -> actions
 
 
 @dataclass(frozen=True)
@@ -84,13 +86,19 @@ class Sampler:
         return position - first if self.columns is None else self.columns.take(position)
 
 
-def _walk(
-    mdp: MDP, policy: Array, episodes: int, rng: np.random.Generator
+def following(policy: Array) -> Chooser:
+    """The chooser that draws from an (S,A) or (H,S,A) table."""
+    sampler, stride = Sampler(policy), policy.shape[1] if policy.ndim == 3 else 0
+    return lambda step, running, states, luck: sampler.draw(states + step * stride, luck)
+
+
+def walk(
+    mdp: MDP, choose: Chooser, episodes: int, rng: np.random.Generator
 ) -> Iterator[tuple[Array, ...]]:
     """For each step: the episodes still running, their states, actions, successors and payoffs."""
     check_size("episodes × horizon", episodes, mdp.horizon, limit=MAX_STEPS)
-    n_states, n_actions = mdp.n_states, mdp.n_actions
-    choose, move = Sampler(policy), Sampler(mdp.transitions)
+    stride = mdp.n_states if mdp.transitions.ndim == 4 else 0
+    move = Sampler(mdp.transitions)
     gamble = None if mdp.lottery is None else Sampler(mdp.lottery[1])
     states = Sampler(mdp.initial).draw(np.zeros(episodes, dtype=np.intp), rng.random(episodes))
     running, can_end = np.arange(episodes), not mdp.alive.all()
@@ -101,9 +109,8 @@ def _walk(
             if not len(running):
                 return
         luck = rng.random((2, len(states)))
-        stepped = states + step * n_states
-        actions = choose.draw(stepped if policy.ndim == 3 else states, luck[0])
-        rows = (stepped if mdp.transitions.ndim == 4 else states) * n_actions + actions
+        actions = choose(step, running, states, luck[0])
+        rows = (states + step * stride) * mdp.n_actions + actions
         successors = move.draw(rows, luck[1])
         index = (states, actions, successors)
         if gamble is None or mdp.lottery is None:
@@ -127,7 +134,7 @@ def rollout(mdp: MDP, policy: Array, episodes: int, rng: np.random.Generator) ->
     check_size("episodes × horizon", episodes, mdp.horizon, limit=MAX_STEPS // 2)
     shape = (mdp.horizon, episodes)
     fields = [np.zeros(shape, dtype) for dtype in (np.intp, np.intp, np.intp, float, bool)]
-    for step, (running, *columns) in enumerate(_walk(mdp, policy, episodes, rng)):
+    for step, (running, *columns) in enumerate(walk(mdp, following(policy), episodes, rng)):
         where = step if len(running) == episodes else (step, running)
         for field, column in zip(fields, (*columns, True), strict=True):
             field[where] = column
@@ -155,7 +162,7 @@ def simulate(
     names = [f"prob_{action}" for action in range(mdp.n_actions)] if probabilities else []
     check_size("the log", episodes, mdp.horizon if mdp.alive.all() else 1, 6 + len(names))
 
-    walked = list(_walk(mdp, table, episodes, np.random.default_rng(rng)))
+    walked = list(walk(mdp, following(table), episodes, np.random.default_rng(rng)))
     lengths = np.bincount(np.concatenate([running for running, *_ in walked]))
     starts, size = lengths.cumsum() - lengths, int(lengths.sum())
     check_size("the log", size, 6 + len(names))
