@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.behavior.blind_spots import MISSED, BlindSpots
+from robust_bps_lib.behavior.blind_spots import BlindSpots
 from robust_bps_lib.behavior.estimators import DEFAULT_ESTIMATOR, check_estimator, episode_estimates
 from robust_bps_lib.behavior.situations import Situations, read_q, read_target
 from robust_bps_lib.behavior.splicing import Splices
@@ -81,7 +81,8 @@ def evaluate(
     """Estimate the expected total reward or cost of `target` by importance sampling.
 
     Raises ValueError if the behaviour policy lacks an action that the target needs, or if the log
-    is too small for an interval that covers.
+    is too small for an interval that covers. With only the chosen action's propensity logged, a
+    small gap in states that seldom recur cannot be seen.
 
     Parameters
     ----------
@@ -130,11 +131,11 @@ def evaluate(
     )
     situations = Situations.of(data)
     table, actions = read_target(target, situations)
-    spots = BlindSpots(situations, table, actions)
+    splices = Splices(situations, table)
+    spots = BlindSpots(splices, table, actions)
     spots.require_support()
     require_sample(len(data.starts), data.clusters, data.unit)
 
-    splices = Splices(situations, spots.ratios)
     columns, terms = {"payoffs": data.payoff}, data.payoff
     guesses = np.zeros(len(table) + 1)  # of each situation's value, and of the episode's end
     if q is not None:
@@ -142,12 +143,12 @@ def evaluate(
         guesses[:-1] = np.vecdot(table, q)
         columns |= {"q": q.take(spots.entry), "v": guesses[situations.of_row]}
         terms = data.payoff - columns["q"] + guesses[splices.successor]
-    estimates = _estimates(data, spots.ratios, columns, estimator)
-    bias, noise = spots.allowances(splices)
+    estimates = _estimates(data, splices.ratios, columns, estimator)
+    bias, noise = spots.allowances(_missed(level))
     if q is not None:  # the guess for an untried action may err either way
         bias[:] = bias.max()
     spliced = 0.0  # the target's own episodes have no heavy weights to hide
-    if spots.ratios.max() > 1.001:
+    if splices.ratios.max() > 1.001:
         spliced = splices.variance(terms, guesses, whole_episode=estimator == "is")
     value = float(estimates.mean())
     below, above = np.hypot(_margins(data, estimates, spliced, level), noise) + bias
@@ -173,9 +174,14 @@ def _estimates(log: Log, ratios: Array, columns: dict[str, Array], estimator: st
         estimates[chosen] = episode_estimates(
             ratios[rows].reshape(-1, length), estimator=estimator, **block
         )
-    if (largest := np.abs(estimates).max()) > 1e40 * MAX_MAGNITUDE:
+    if (largest := np.abs(estimates).max()) > MAX_MAGNITUDE:
         raise ValueError(f"one episode's estimate is {largest:.3g}, too large to have a variance")
     return estimates
+
+
+def _missed(level: float) -> float:
+    """How often an event can be due and still plausibly be absent: 3 times, at 95%."""
+    return float(-np.log1p(-level))
 
 
 def _margins(log: Log, estimates: Array, spliced: float, level: float) -> Array:
@@ -184,7 +190,7 @@ def _margins(log: Log, estimates: Array, spliced: float, level: float) -> Array:
     if not estimates.any():
         raise NotEnoughData(f"no episode that the target could produce has any {log.kind} yet")
     # Episodes that all agree do not rule out one in a while that pays nothing, or double.
-    floor = MISSED * abs(mean) / count if variance <= (1e-12 * mean) ** 2 else 0.0
+    floor = _missed(level) * abs(mean) / count if variance <= (1e-12 * mean) ** 2 else 0.0
     seen = max(variance, floor**2 * count)
     if spliced > MAX_HIDDEN_VARIANCE * seen:
         raise NotEnoughData(

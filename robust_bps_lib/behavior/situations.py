@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.logs.columns import show
+from robust_bps_lib.logs.columns import compact, show
 from robust_bps_lib.logs.reading import Log
 from robust_bps_lib.mdp.tables import (
     Array,
@@ -34,8 +34,12 @@ class Situations:
     def of(cls, log: Log) -> "Situations":
         states = 1 if log.state is None else len(log.state)
         keys = log.step if log.state is None else log.step * states + log.state.codes
-        found, of_row, visits = distinct(keys)
-        return cls(log, of_row, found // states, found % states, visits)
+        of_row, found = compact(keys)
+        return cls(log, of_row, found // states, found % states, np.bincount(of_row))
+
+    def entries(self, actions: int) -> Array:
+        """Each row's flat position (n,) in a table (C, A) whose first columns are the log's."""
+        return self.of_row * actions + self.log.action.codes
 
     def name(self, situation: int) -> str:
         row = self.log.where(int(np.argmax(self.of_row == situation)))
@@ -44,23 +48,11 @@ class Situations:
         return f"state {self.log.state.name(self.state[situation])} ({row})"
 
 
-def distinct(keys: Array) -> tuple[Array, Array, Array]:
-    """The values, inverse and counts of `np.unique`, without a sort when the keys are small."""
-    if keys.max() > 8 * len(keys):
-        return np.unique(keys, return_inverse=True, return_counts=True)
-    counts = np.bincount(keys)
-    found = np.flatnonzero(counts)
-    return found, (np.cumsum(counts > 0) - 1)[keys], counts[found]
-
-
 def read_target(target: Any, situations: Situations) -> tuple[Array, list[Hashable]]:
     """The target's probabilities (C, A), and the A actions: the log's, then any it lacks."""
     log = situations.log
     if isinstance(target, Mapping):
-        rows = [row if isinstance(row, Mapping) else {row: 1.0} for row in target.values()]
-        blank = dict.fromkeys([*_keys(log.action.values), *_keys(a for r in rows for a in r)], 0)
-        filled = [blank | dict(zip(_keys(row), row.values(), strict=True)) for row in rows]
-        target = pd.DataFrame(filled, index=pd.Index(list(target), tupleize_cols=False))
+        target = _as_frame(target, log)
     if isinstance(target, pd.DataFrame):
         table, actions = _labelled_rows(target, "target", situations), _keys(target.columns)
         totals = table.sum(axis=1)
@@ -72,7 +64,10 @@ def read_target(target: Any, situations: Situations) -> tuple[Array, list[Hashab
             )
         return _logged_first(table / totals[:, None], actions, log)
     if isinstance(target, pd.Series):
-        chosen = _keys(target.iloc[_labelled_positions(target.index, "target", situations)])
+        listed = target.iloc[_labelled_positions(target.index, "target", situations)]
+        if listed.hasnans:
+            raise ValueError(f"target has no action for {show(listed.isna().idxmax())}")
+        chosen = _keys(listed)
     else:
         array = as_array(target, "target")
         index, used = _numbered_rows(array[:, None] if array.ndim == 1 else array, situations)
@@ -99,6 +94,19 @@ def read_q(q: Any, situations: Situations, target: Array, actions: list[Hashable
     if missing.any():
         raise ValueError(f"q has no column for action {show(actions[missing.argmax()])}")
     return table[:, columns]  # where the target's probability is zero, any column will do
+
+
+def _as_frame(target: Mapping, log: Log) -> pd.DataFrame:
+    """A dict's probabilities, with zero for each action that a state does not list."""
+    rows = []
+    for state, row in target.items():
+        if not isinstance(row, Mapping | Hashable):
+            raise ValueError(f"target[{state!r}] is {row!r}: give an action, or a dict of actions")
+        chances = row if isinstance(row, Mapping) else {row: 1.0}
+        rows.append(dict(zip(_keys(chances), chances.values(), strict=True)))
+    blank = dict.fromkeys([*_keys(log.action.values), *(a for row in rows for a in row)], 0)
+    states = pd.Index(list(target), tupleize_cols=False)
+    return pd.DataFrame([blank | row for row in rows], index=states)
 
 
 def _numbered_rows(
@@ -157,7 +165,11 @@ def _state_rows(labels: Any, name: str, situations: Situations) -> Array:
                 "state= at it, or give a table of one row for a policy that ignores the state"
             )
         return situations.state
-    rows = _positions(labels, _keys(situations.log.state.values))[situations.state]
+    logged = situations.log.state.values
+    if isinstance(labels, range):  # an array's rows, which integer labels index directly
+        rows = np.where(logged < len(labels), logged, -1).astype(np.intp)[situations.state]
+    else:
+        rows = _positions(labels, _keys(logged))[situations.state]
     if rows.min() < 0:
         raise ValueError(
             f"{name} has no row for {situations.name(int(rows.argmin()))}: "

@@ -9,29 +9,33 @@ refuse an interval, so a state that is not Markov cannot bias an estimate.
 
 import numpy as np
 
-from robust_bps_lib.behavior.situations import Situations, distinct
-from robust_bps_lib.mdp.tables import Array
+from robust_bps_lib.behavior.situations import Situations
+from robust_bps_lib.logs.columns import compact
+from robust_bps_lib.mdp.tables import MAX_MAGNITUDE, Array
 
 
 class Splices:
     """The Markov chain that draws, in each situation, one of the log's rows for it at random.
 
-    Rows that lead from one situation to the same next one are summed into a single move.
+    `target` is (C, A). Rows that lead from one situation to the same next one make a single move.
     """
 
-    def __init__(self, situations: Situations, ratios: Array) -> None:
+    def __init__(self, situations: Situations, target: Array) -> None:
         log, self.size = situations.log, len(situations.step)
-        self.situations, self.ratios = situations, ratios
+        chosen = target.take(situations.entries(target.shape[1]))
+        if log.propensity[row := int(log.propensity.argmin())] < 1 / MAX_MAGNITUDE:
+            raise ValueError(f"propensity {log.propensity[row]:g} in {log.where(row)} is too small")
+        self.situations, self.ratios = situations, chosen / log.propensity
         self.successor = np.append(situations.of_row[1:], 0)
         self.successor[log.starts + log.lengths - 1] = self.size  # stands for the episode's end
         self.start = np.where(situations.step == 0, situations.visits / len(log.starts), 0)
 
         width = situations.state.max() + 2
         next_states = np.append(situations.state, width - 1)[self.successor]
-        moves, self.move, _ = distinct(situations.of_row * width + next_states)
+        self.move, moves = compact(situations.of_row * width + next_states)
         self.source, self.goal = moves // width, np.empty_like(moves)
         self.goal[self.move] = self.successor
-        self.flow = self._per_visit(ratios)
+        self.flow = self._per_visit(self.ratios)
         self.mean_ratio = np.bincount(self.source, self.flow)
         edges = np.searchsorted(situations.step[self.source], np.arange(log.horizon + 1))
         self.steps = [slice(*ends) for ends in zip(edges[:-1], edges[1:], strict=True)]

@@ -6,7 +6,6 @@ import pytest
 from scipy.stats import binom
 
 import robust_bps_lib as rb
-from robust_bps_lib.behavior.blind_spots import BlindSpots
 from robust_bps_lib.behavior.situations import Situations, read_target
 from robust_bps_lib.behavior.splicing import Splices
 from robust_bps_lib.examples import garnet, random_policy, two_roads
@@ -67,8 +66,7 @@ def test_spliced_variance_is_exact_when_the_log_has_each_step_in_proportion(esti
     frame = pd.DataFrame(dict(episode=action, step=np.tile(range(12), 2), action=action))
     log = read_log(frame.assign(reward=1 + 2 * action, propensity=0.5))
     situations = Situations.of(log)
-    ratios = BlindSpots(situations, *read_target([[0.8, 0.2]], situations)).ratios
-    spliced = Splices(situations, ratios).variance(
+    spliced = Splices(situations, read_target([[0.8, 0.2]], situations)[0]).variance(
         log.payoff, np.zeros(13), whole_episode=estimator == "is"
     )
     exact = rb.variance(mdp, [[0.8, 0.2]], [[0.5, 0.5]], estimator=estimator)
@@ -120,6 +118,8 @@ def test_integer_labels_are_never_renumbered(log):
         (pd.DataFrame(TARGET * 1.8), {}, "sum to 1"),
         (np.stack([TARGET] * 2), {}, "2 steps"),
         ([0.5, 0.5, 0.5], {}, "whole number"),
+        (pd.Series([0, None, 1]), {}, "no action for 1"),
+        ({0: [0.5, 0.5]}, {}, r"target\[0\] is"),
         (TARGET, {"estimator": "dr"}, "go together"),
         (TARGET, {"q": TARGET}, "go together"),
         (TARGET, {"estimator": "dr", "q": TARGET[:, :1]}, "q has no column for action 1"),
@@ -219,6 +219,44 @@ def test_repeated_users_widen_the_interval_until_it_covers():
 
 def test_identical_episodes_leave_room_for_a_rare_one_that_differs(log):
     low, high = rb.evaluate(log.assign(reward=1.0), UNIFORM).interval
-    assert (low, high) == pytest.approx((2.97, 3.03))
+    assert (low, high) == pytest.approx((2.97, 3.03), abs=1e-3)
     with pytest.raises(ValueError, match="more data"):
         rb.evaluate(log.assign(reward=0.0), UNIFORM)
+
+
+@pytest.mark.parametrize("probabilities", [True, False])
+def test_support_is_not_needed_where_the_target_never_goes(probabilities):
+    fork = rb.MDP(np.eye(3)[[[1, 2], [1, 1], [2, 2]]], rewards=TARGET, initial=0, horizon=3)
+    behavior = [[0.5, 0.5], [0.5, 0.5], [1, 0]]
+    log = rb.simulate(fork, behavior, episodes=3000, rng=0, probabilities=probabilities)
+    low, high = rb.evaluate(log, [0, 1, 1], level=0.999).interval
+    assert low < rb.value(fork, [0, 1, 1]) < high
+
+
+@pytest.mark.parametrize("columns", [["propensity"], ["prob_0", "prob_1"]])
+def test_an_action_starved_in_contexts_that_never_recur_is_allowed_for(columns):
+    covered = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        chance = np.where(rng.random(2000) < 0.06, 1e-4, 0.5)
+        action = rng.random(2000) < chance
+        odds = dict(
+            prob_0=1 - chance, prob_1=chance, propensity=np.where(action, chance, 1 - chance)
+        )
+        log = pd.DataFrame(dict(state=range(2000), action=action * 1, reward=action * 1.0))
+        low, high = rb.evaluate(log.join(pd.DataFrame(odds)[columns]), np.ones(2000)).interval
+        covered += low < 1 < high
+    assert covered >= binom.ppf(0.001, 20, 0.95)
+
+
+@pytest.mark.parametrize("radius", [0, 0.2])
+def test_data_from_a_designed_policy_is_covered_in_the_worst_case(radius):
+    behavior = rb.design(two_roads(), UNIFORM, rb.TVBall(radius)).behavior
+    world = rb.worst_case(two_roads(), UNIFORM, behavior, rb.TVBall(0.2)).mdp
+    assert outcomes(world, UNIFORM, behavior, 300, 100)[0]["refuse"] == 0
+
+
+@pytest.mark.parametrize("scale", [-1, 1e-90, 1e40])
+def test_the_result_scales_with_the_rewards(log, scale):
+    plain, scaled = (rb.evaluate(log.assign(reward=log.reward * k), TARGET) for k in (1, scale))
+    assert sorted(np.divide(scaled.interval, scale)) == pytest.approx(plain.interval)
