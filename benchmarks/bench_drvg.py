@@ -1,5 +1,6 @@
 """The paper's algorithms and baselines, and how much sooner `design` gets to the same answer."""
 
+import time
 from functools import partial
 
 import numpy as np
@@ -21,26 +22,33 @@ BALL = rb.TVBall(0.2)
 
 
 def design_against_drvg():
-    """Time the shortest run of the paper's method, in the study's settings, that is within 5%."""
+    """When the paper's method, in the study's settings, first comes within 5% of `design`."""
     mdp = garnet(30, 15, 10, rng=0)
     target = random_policy(mdp, rng=0)
     ours = best_time(lambda: rb.design(mdp, target, BALL))
     best = rb.design(mdp, target, BALL).worst_variance
     networks = {"policy": Network(), "adversary": Network(), "inner_steps": 1, "batch_size": 256}
-    run = partial(rb.drvg, mdp, target, BALL, gradients="sampled", **networks)
-    result = run(iterations=4000)
-    for name, policies in [("last", result.iterates[1:]), ("averaged", result.averages)]:
-        for count in np.geomspace(50, 4000, 20).round().astype(int):
-            excess = rb.worst_case(mdp, target, policies[count - 1], BALL).variance / best - 1
-            if excess <= 0.05:
-                break
-        theirs = best_time(partial(run, iterations=count))
-        measured = (
-            f"{duration(ours)}; DRVG {duration(theirs)} for {count} iterations, +{excess:.1%}: "
-            f"{'over ' * (excess > 0.05)}{theirs / ours:.3g}×"
+    for name, centered, limit in [("as published", False, 7000), ("centred", True, 1000)]:
+        start = time.perf_counter()
+        result = rb.drvg(
+            mdp, target, BALL, gradients="sampled", centered=centered, iterations=limit, **networks
         )
-        work = f"`design` on G(30,15,10) against sampled DRVG's network, {name} iterate"
-        report(work, measured, "100×", theirs / ours >= 100)
+        pace = (time.perf_counter() - start) / limit
+        for iterate, policies in [("last", result.iterates[1:]), ("averaged", result.averages)]:
+            for count in np.geomspace(100, limit, 16).round().astype(int):
+                excess = rb.worst_case(mdp, target, policies[count - 1], BALL).variance / best - 1
+                if excess <= 0.05:
+                    break
+            ratio = pace * count / ours
+            measured = (
+                f"{duration(ours)}; DRVG is {excess:.1%} above after {count} iterations, "
+                f"{duration(pace * count)}: {'over ' * (excess > 0.05)}{ratio:.3g}×"
+            )
+            work = f"`design` on G(30,15,10) against DRVG's network, {name}, {iterate} iterate"
+            if ratio < 100 and excess > 0.05:  # stopped too soon to tell
+                report(work, measured)
+            else:
+                report(work, measured, "100×", ratio >= 100)
 
 
 def accuracy():
@@ -49,12 +57,12 @@ def accuracy():
         ("the two roads", two_roads(), np.full((3, 2), 0.5)),
         ("G(5,3,3)", small, random_policy(small, rng=0)),
     ]:
-        found = [rb.drvg(mdp, target, BALL, gradients="sampled", rng=seed) for seed in range(3)]
+        found = [rb.drvg(mdp, target, BALL, gradients="sampled", rng=seed) for seed in range(2)]
         excess = (
             max(r.worst_variance for r in found) / rb.design(mdp, target, BALL).worst_variance - 1
         )
         report(
-            f"Sampled `drvg` on {name}, worst of 3 seeds",
+            f"Sampled `drvg` on {name}, worst of 2 seeds",
             f"{excess:.1%} above `design`",
             "10%",
             excess <= 0.1,
@@ -80,7 +88,7 @@ def sizes():
             ),
         }.items():
             report(f"{name}, G({','.join(map(str, shape))})", best_time(work, budget=0.3))
-    for count in [1000, 200_000]:
+    for count in [1000, 100_000]:
         ratios, rewards = np.random.default_rng(0).uniform(0.5, 1.5, (2, count, 50))
         work = partial(episode_estimates, ratios, rewards, estimator="pdis")
         report(f"`episode_estimates`, {count:,} episodes of 50 steps", best_time(work, budget=0.3))

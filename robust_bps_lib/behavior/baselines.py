@@ -1,7 +1,6 @@
 """The methods that the robust behaviour-policy paper compares with: Monte Carlo, BPG and ROS."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from robust_bps_lib.behavior.steps import Step
 from robust_bps_lib.behavior.transition_ascent import progress
 from robust_bps_lib.behavior.uncertainty import TVBall
 from robust_bps_lib.mdp.model import MDP
-from robust_bps_lib.mdp.sampling import MAX_STEPS, Sampler, look_up, rollout
+from robust_bps_lib.mdp.sampling import MAX_STEPS, rollout, walk
 from robust_bps_lib.mdp.tables import Array, Seed, as_count, as_number, as_policy, check_size
 from robust_bps_lib.mdp.values import value
 
@@ -159,28 +158,3 @@ def ros(
         for running, *_, payoffs in walk(mdp, choose, count, random):
             returns[running, episode] += payoffs
     return Replications(returns, value(mdp, table))
-
-
-def walk(
-    mdp: MDP, choose: Callable[..., Array], episodes: int, rng: np.random.Generator
-) -> Iterator[tuple[Array, Array]]:
-    """For each step, the episodes still running and their payoffs, as `choose` picks actions."""
-    move = Sampler(mdp.transitions)
-    states = Sampler(mdp.initial).draw(np.zeros(episodes, dtype=np.intp), rng.random(episodes))
-    running = np.arange(episodes)
-    for step in range(mdp.horizon):
-        going = mdp.alive[states]
-        running, states = running[going], states[going]
-        if not len(running):
-            return
-        luck = rng.random((2, len(states)))
-        actions = choose(step, running, states, luck[0])
-        rows = states + step * mdp.n_states * (mdp.transitions.ndim == 4)
-        index = (states, actions, move.draw(rows * mdp.n_actions + actions, luck[1]))
-        if mdp.lottery is None:
-            yield running, look_up(mdp.payoffs, step, *index)
-        else:
-            lots = np.ravel_multi_index((step, *index), mdp.payoffs.shape, mode="clip")
-            drawn = Sampler(mdp.lottery[1]).draw(lots, rng.random(len(lots)))
-            yield running, look_up(mdp.lottery[0], step, *index, drawn)
-        states = index[2]

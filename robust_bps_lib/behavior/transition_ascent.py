@@ -247,7 +247,8 @@ def _transition_tables(
 
         def pull_back(gradient: Array) -> Array:
             outward = np.einsum("...i,...i->...", gradient, away)[..., None] / length
-            return scale * (gradient - (scale < 1) * outward * signs)
+            # As under a projection, a row on the surface ignores a push outwards but not inwards.
+            return scale * (gradient - (scale < 1) * np.maximum(outward, 0) * signs)
 
         return nominal + scale * away, pull_back
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import robust_bps_lib as rb
-from robust_bps_lib.behavior import Network, RobbinsMonro, ascend_transitions
+from robust_bps_lib.behavior import Adam, Network, RobbinsMonro, ascend_transitions
 from robust_bps_lib.examples import garnet, random_policy
 
 COIN = rb.MDP(np.tile([0.9, 0.1], (2, 1, 1)), rewards=[[[0, 1]]] * 2, initial=0, horizon=1)
@@ -99,3 +99,10 @@ def test_every_kind_of_model(any_mdp, form):
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         ascend_transitions(COIN, [0, 0], [0, 0], rb.TVBall(0.1), **options)
+
+
+def test_a_row_that_overshoots_to_the_surface_comes_back():
+    near_fair = COIN.with_transitions(np.tile([0.55, 0.45], (2, 1, 1)))
+    options = {"gradients": "exact", "step": Adam(0.5), "iterations": 150}
+    result = ascend_transitions(near_fair, [0, 0], [0, 0], rb.TVBall(0.1), **options)
+    assert result.mdp.transitions[0, 0, 1] == pytest.approx(0.5, abs=1e-3)
