@@ -1,16 +1,16 @@
 """What a policy gains by reacting to the state: exactly from a model, or from its logs."""
 
+from robust_bps_lib.adaptivity.auditors.from_logs import audit_logs
+from robust_bps_lib.adaptivity.auditors.identification import NotIdentifiable
+from robust_bps_lib.adaptivity.auditors.result import LogAudit
 from robust_bps_lib.adaptivity.best_test import best_test_error, best_test_rounds
 from robust_bps_lib.adaptivity.exact import Audit, audit
-from robust_bps_lib.adaptivity.from_logs import audit_logs
-from robust_bps_lib.adaptivity.identification import NotIdentifiable
 from robust_bps_lib.adaptivity.information import (
     knn_information,
     plugin_information,
     propensity_information,
 )
 from robust_bps_lib.adaptivity.information_bounds import gap_bound, rate_bound, subgaussian_bound
-from robust_bps_lib.adaptivity.log_result import LogAudit
 from robust_bps_lib.adaptivity.marginal import open_loop_marginal
 from robust_bps_lib.adaptivity.open_loop import OpenLoop, best_open_loop
 from robust_bps_lib.adaptivity.overlap import ChiSquare, chi_square

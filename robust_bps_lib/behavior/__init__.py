@@ -4,7 +4,7 @@ from robust_bps_lib.behavior.adversary import WorstCase, worst_case
 from robust_bps_lib.behavior.baselines import Replications, bpg, monte_carlo, ros
 from robust_bps_lib.behavior.double_loop import SearchResult, drvg
 from robust_bps_lib.behavior.estimators import episode_estimates
-from robust_bps_lib.behavior.evaluation import Evaluation, evaluate
+from robust_bps_lib.behavior.evaluation.estimate import Evaluation, evaluate
 from robust_bps_lib.behavior.exact import Gradients, kl_gradients, variance, variance_gradients
 from robust_bps_lib.behavior.gradients import (
     batch_estimates,

@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import binom
 
 import robust_bps_lib as rb
-from robust_bps_lib.behavior.situations import Situations, read_target
-from robust_bps_lib.behavior.splicing import Splices
+from robust_bps_lib.behavior.evaluation.situations import Situations, read_target
+from robust_bps_lib.behavior.evaluation.splicing import Splices
 from robust_bps_lib.examples import garnet, random_policy, two_roads
 from robust_bps_lib.logs.reading import read_log
 from robust_bps_lib.mdp.values import q_values

@@ -6,26 +6,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.adaptivity.episodic import normalized_episodes
-from robust_bps_lib.adaptivity.finite_sample import finite_sample_interval
-from robust_bps_lib.adaptivity.fixed_actions import compare_fixed_actions
-from robust_bps_lib.adaptivity.identification import (
+from robust_bps_lib.adaptivity.auditors.episodic import normalized_episodes
+from robust_bps_lib.adaptivity.auditors.finite_sample import finite_sample_interval
+from robust_bps_lib.adaptivity.auditors.fixed_actions import compare_fixed_actions
+from robust_bps_lib.adaptivity.auditors.identification import (
     ignores_context,
     missing_mass,
     require_support,
     stray_actions,
 )
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
-from robust_bps_lib.adaptivity.log_options import (
+from robust_bps_lib.adaptivity.auditors.marginalized import NotMarkov, marginalized
+from robust_bps_lib.adaptivity.auditors.one_step import context_spread, normalized_one_step
+from robust_bps_lib.adaptivity.auditors.options import (
     Method,
     aligned_predictions,
     check_options,
     given_marginal,
 )
-from robust_bps_lib.adaptivity.log_result import Estimate, LogAudit
-from robust_bps_lib.adaptivity.marginalized import NotMarkov, marginalized
-from robust_bps_lib.adaptivity.one_step import context_spread, normalized_one_step
-from robust_bps_lib.adaptivity.published import median_of_means, published_mean
+from robust_bps_lib.adaptivity.auditors.published import median_of_means, published_mean
+from robust_bps_lib.adaptivity.auditors.result import Estimate, LogAudit
+from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 from robust_bps_lib.logs.columns import compact
 from robust_bps_lib.logs.intervals import (
     NotEnoughData,

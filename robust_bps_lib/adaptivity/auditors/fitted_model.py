@@ -13,7 +13,7 @@ value of the next state. The marginal also visits cells that the log lacks:
 import numpy as np
 from scipy.sparse import csr_array
 
-from robust_bps_lib.adaptivity.episodic import THIN
+from robust_bps_lib.adaptivity.auditors.episodic import THIN
 
 MAX_DONORS = 200  # the most visited states, among which similar ones are sought
 

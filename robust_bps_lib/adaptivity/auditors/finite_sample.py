@@ -8,7 +8,7 @@ limits the error of the frequencies, and a union bound joins the three statement
 
 import numpy as np
 
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
+from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 
 
 def finite_sample_interval(

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.behavior.blind_spots import BlindSpots
 from robust_bps_lib.behavior.estimators import DEFAULT_ESTIMATOR, check_estimator, episode_estimates
-from robust_bps_lib.behavior.situations import Situations, read_q, read_target
-from robust_bps_lib.behavior.splicing import Splices
+from robust_bps_lib.behavior.evaluation.blind_spots import BlindSpots
+from robust_bps_lib.behavior.evaluation.situations import Situations, read_q, read_target
+from robust_bps_lib.behavior.evaluation.splicing import Splices
 from robust_bps_lib.logs.intervals import (
     NotEnoughData,
     check_level,

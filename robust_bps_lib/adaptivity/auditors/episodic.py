@@ -8,8 +8,8 @@ audit-5.6. It refuses when the weights have collapsed.
 
 import numpy as np
 
-from robust_bps_lib.adaptivity.log_marginal import SMALLEST_PROPENSITY, LoggedMarginal
-from robust_bps_lib.adaptivity.log_result import Estimate
+from robust_bps_lib.adaptivity.auditors.result import Estimate
+from robust_bps_lib.adaptivity.auditors.stages import SMALLEST_PROPENSITY, LoggedMarginal
 from robust_bps_lib.logs.intervals import NotEnoughData, influence_interval, unseen_spread
 from robust_bps_lib.logs.reading import Log
 from robust_bps_lib.logs.weights import effective_size, running_weights

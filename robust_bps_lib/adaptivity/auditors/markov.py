@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc
 
-from robust_bps_lib.adaptivity.identification import refuse_gap, representative
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
+from robust_bps_lib.adaptivity.auditors.identification import refuse_gap, representative
+from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 from robust_bps_lib.logs.columns import Labels, compact
 from robust_bps_lib.logs.propensities import ROUNDING
 

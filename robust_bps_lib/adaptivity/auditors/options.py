@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.adaptivity.identification import CERTAIN
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
+from robust_bps_lib.adaptivity.auditors.identification import CERTAIN
+from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 from robust_bps_lib.logs.columns import Columns, plain
 from robust_bps_lib.logs.intervals import influence_interval, require_sample
 from robust_bps_lib.logs.propensities import read_distributions

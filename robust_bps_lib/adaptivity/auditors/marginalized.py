@@ -15,11 +15,11 @@ or guess, and the auditor refuses if that is much.
 
 import numpy as np
 
-from robust_bps_lib.adaptivity.episodic import MAX_OUTLIVING, OUTLIVES
-from robust_bps_lib.adaptivity.fitted_model import FittedModel, split
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
-from robust_bps_lib.adaptivity.log_result import Estimate
-from robust_bps_lib.adaptivity.markov import StateCells
+from robust_bps_lib.adaptivity.auditors.episodic import MAX_OUTLIVING, OUTLIVES
+from robust_bps_lib.adaptivity.auditors.fitted_model import FittedModel, split
+from robust_bps_lib.adaptivity.auditors.markov import StateCells
+from robust_bps_lib.adaptivity.auditors.result import Estimate
+from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 from robust_bps_lib.logs.intervals import NotEnoughData, unseen_spread
 from robust_bps_lib.logs.weights import effective_size
 

@@ -9,7 +9,7 @@ refuse an interval, so a state that is not Markov cannot bias an estimate.
 
 import numpy as np
 
-from robust_bps_lib.behavior.situations import Situations
+from robust_bps_lib.behavior.evaluation.situations import Situations
 from robust_bps_lib.logs.columns import compact
 from robust_bps_lib.mdp.tables import MAX_MAGNITUDE, Array
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
+from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 from robust_bps_lib.logs.intervals import influence_interval, unseen_spread
 from robust_bps_lib.logs.reading import Log
 from robust_bps_lib.logs.weights import effective_size

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from robust_bps_lib.behavior.splicing import Splices
+from robust_bps_lib.behavior.evaluation.splicing import Splices
 from robust_bps_lib.logs.columns import show
 from robust_bps_lib.logs.intervals import NotEnoughData, influence_interval
 from robust_bps_lib.logs.propensities import ROUNDING

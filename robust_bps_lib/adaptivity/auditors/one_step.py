@@ -14,8 +14,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
-from robust_bps_lib.adaptivity.log_result import Estimate
+from robust_bps_lib.adaptivity.auditors.result import Estimate
+from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 from robust_bps_lib.logs.intervals import unseen_spread
 
 

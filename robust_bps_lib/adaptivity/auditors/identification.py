@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from robust_bps_lib.adaptivity.log_marginal import LoggedMarginal
+from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 from robust_bps_lib.logs.intervals import NotEnoughData, influence_interval
 from robust_bps_lib.logs.propensities import ROUNDING
 
@@ -24,7 +24,7 @@ class NotIdentifiable(ValueError):
     >>> from robust_bps_lib import audit_logs
     >>> audit_logs(pd.DataFrame({"action": ["a", "b"], "reward": [1, 0], "propensity": 1.0}))
     Traceback (most recent call last):
-    robust_bps_lib.adaptivity.identification.NotIdentifiable: action 'b' had no chance in row 0...
+    robust_bps_lib.adaptivity.auditors.identification.NotIdentifiable: action 'b' had no chance...
     """
 
 
