@@ -125,7 +125,8 @@ def drvg(
         until their Frank–Wolfe gap is ε_i, by default 0.3% of the variance.
     adversary, adversary_step, inner_steps, centered
         Given `Table()` or `Network()`, the inner loop is instead `inner_steps` further steps of
-        Algorithm 1 (see `ascend_transitions`). Sampled gradients imply `Table()`.
+        Algorithm 1 (see `ascend_transitions`). Sampled gradients imply `Table()`. A list of
+        `Scenarios` is always searched exactly.
 
     Examples
     --------

@@ -1,0 +1,37 @@
+"""Rerun the robust behaviour-policy paper's study. After an interruption, give the same command."""
+
+import argparse
+from dataclasses import asdict
+
+from robust_bps_lib.study.protocol import MODELS, Settings
+from robust_bps_lib.study.running import run_study
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        "python -m robust_bps_lib.study",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    parser.add_argument("output", help="the CSV file to write; OUTPUT.journal keeps finished runs")
+    parser.add_argument("--jobs", type=int, default=-1, help="workers; -1 is one for each core")
+    defaults = asdict(Settings())
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=defaults.pop("models"))
+    for name, value in defaults.items():
+        parser.add_argument(
+            f"--{name.replace('_', '-')}", type=type(value), default=value, help=" "
+        )
+    options = vars(parser.parse_args(arguments))
+    output, n_jobs = options.pop("output"), options.pop("jobs")
+    try:
+        study = run_study(Settings(**options), journal=f"{output}.journal", n_jobs=n_jobs)
+        study.save(output)
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
+    except KeyboardInterrupt:
+        parser.exit(130, "\nInterrupted. The same command resumes from the finished runs.\n")
+    print(study)
+
+
+if __name__ == "__main__":
+    main()
