@@ -9,7 +9,7 @@ from harness import report
 import robust_bps_lib as rb
 
 if __name__ == "__main__":
-    radius = float(sys.argv[1]) if len(sys.argv) > 1 else 0.02
+    radius = float(sys.argv[1]) if len(sys.argv) > 1 else 0.2
     mdp, clinicians = rb.examples.icu_sepsis()
     start = time.perf_counter()
     plan = rb.design(mdp, clinicians, rb.TVBall(radius))

@@ -126,7 +126,7 @@ class Adversary:
 
     def polish(self, outcome: Outcome) -> Outcome:
         """Finish a climb more finely than is worth doing from every start."""
-        tolerance = min(1e-3, max(1e-6, 1e-10 * self.size)) * abs(outcome.value)
+        tolerance = min(1e-3, max(1e-5, 1e-10 * self.size)) * abs(outcome.value)
         return self.ascend(outcome.behavior, outcome.mdp.transitions, tolerance=tolerance)
 
     @allow_overflow

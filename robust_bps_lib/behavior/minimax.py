@@ -158,7 +158,7 @@ def _generate(
         """Rounds climb only from listed models: a winner must also survive a full search."""
         return worst_of([adversary.polish(best), adversary.search(best.behavior, rng)])
 
-    for round_ in tqdm(range(2 * capacity), "design", delay=5, leave=False, disable=None):
+    for round_ in tqdm(range(2 * capacity), "design", delay=20, leave=False):
         descent = descend(adversary, list(idle), policies, shares, steps=20, tolerance=2e-5)
         ranked = sorted(descent.outcomes, key=lambda outcome: -outcome.value)
         found = worst_of(

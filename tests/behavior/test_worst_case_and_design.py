@@ -13,6 +13,7 @@ from robust_bps_lib.behavior.offline_informed import odi
 from robust_bps_lib.examples.garnets import garnet, random_policy
 from robust_bps_lib.examples.roads import sparse_rewards, two_roads
 from robust_bps_lib.mdp.enumeration import enumerate_episodes
+from robust_bps_lib.mdp.values import q_values
 
 ESTIMATORS = ["is", "pdis", "dr"]
 EVEN = np.full((3, 2), 0.5)
@@ -68,7 +69,7 @@ def test_worst_case_is_inside_the_ball_and_matches_another_search(estimator, sup
     behavior = 0.9 * target + 0.1 * random_policy(mdp, rng=13)
     worst = rb.worst_case(mdp, target, behavior, ball, estimator=estimator)
     assert ball.contains(mdp, worst.mdp.transitions)
-    q = rb.q_values(mdp, target) if estimator == "dr" else None
+    q = q_values(mdp, target) if estimator == "dr" else None
     again = rb.variance(worst.mdp, target, behavior, estimator=estimator, q=q)
     assert worst.variance == pytest.approx(again)
     random = np.random.default_rng(0)
@@ -118,7 +119,7 @@ def test_design_is_within_a_percent_of_the_best_and_no_worse_than_on_policy(mdp,
 def test_design_over_scenarios_matches_a_general_optimiser(random_mdp, estimator):
     models = [random_mdp(seed, next_state_rewards=True, terminal=True) for seed in range(4)]
     mdp, target = models[0], random_policy(models[0], rng=5)
-    options = {"estimator": estimator, "q": rb.q_values(mdp, target) if estimator == "dr" else None}
+    options = {"estimator": estimator, "q": q_values(mdp, target) if estimator == "dr" else None}
 
     def variances(x):
         behavior = np.array([[x[0], 1 - x[0]], [x[1], 1 - x[1]], [0.5, 0.5]])
