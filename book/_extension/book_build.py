@@ -1,6 +1,7 @@
 """What the book needs from Sphinx beyond its configuration."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -44,15 +45,18 @@ def drop_scripts(app: Sphinx, page: str, template: str, context: dict[str, Any],
 
 
 def lighten_icons(app: Sphinx, _error: Exception | None) -> None:
-    """The theme ships its icons twice: as fonts, and as a 1.5 MB script that every page loads."""
-    for script in Path(app.outdir).glob("_static/vendor/fontawesome/*/js/all.min.js"):
-        script.write_text("")
+    """Load the icons once, as fonts.
+
+    The theme also loads them as a 1.5 MB script, and with preloads that fail in a page on disk.
+    """
+    extras = re.compile(r'<(script|link rel="preload") [^>]*vendor/fontawesome[^>]*>(</script>)?')
+    for page in Path(app.outdir).rglob("*.html"):
+        page.write_text(extras.sub("", page.read_text("utf-8")), "utf-8")
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
     os.environ[PRECOMPUTE] = "1"  # the kernels inherit it
     KernelManager.transport_encryption.default_value = "auto"  # or each kernel warns as it starts
-    app.parallel = min(os.cpu_count() or 1, 4)  # `jupyter-book build` has no option for this
     app.connect("doctree-read", depend_on_library)
     app.connect("doctree-read", fold_solutions, priority=100)
     app.connect("html-page-context", drop_scripts, priority=900)

@@ -49,7 +49,7 @@ def rate_bound(mdp: MDP, rates: ArrayLike) -> float:
 
 
 def subgaussian_bound(mdp: MDP, policy: ArrayLike) -> Array:
-    """The (H,) limits σ_t √(2 I_t) on each step's covariance (audit-4.6); their sum limits |Δ|.
+    """The (H,) limits σ_t √(2 I_t) on each step's covariance (audit-4.6); they sum to a bound.
 
     σ_t is the smallest sub-Gaussian scale of the advantage Q_t - V_t of the open-loop marginal,
     with state and action drawn independently. Hoeffding's lemma gives σ_t ≤ span_t / 2, so this

@@ -23,7 +23,7 @@ BOX = 10.0  # wide enough to change odds by a factor of 5e8
 
 @dataclass(frozen=True)
 class Parameterization:
-    """A map `evaluate(parameters) -> (table, pull_back)` on the box |parameters| ≤ `bound`.
+    """A map `evaluate(parameters) -> (table, pull_back)` with each parameter within ±`bound`.
 
     `pull_back` turns a gradient with respect to the table into one with respect to the parameters.
 

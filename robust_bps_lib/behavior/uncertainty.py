@@ -14,7 +14,7 @@ __all__ = ["KLPenalty", "Scenarios", "TVBall"]
 
 @dataclass(frozen=True, eq=False)
 class TVBall:
-    """Each row p(·|s, a) may move up to `radius` of its probability: ½ Σ |p - p0| ≤ radius.
+    """Each transition row may move up to `radius` of its probability: ½‖p - p0‖₁ ≤ radius.
 
     Probability may go to any successor unless `support` narrows that: a boolean table that
     broadcasts to (S,A,S), or "simulator". The simulator's own successors are always allowed.

@@ -81,7 +81,7 @@ def _demand_law(demand: ArrayLike, amounts: Array) -> tuple[Array, float]:
 def base_stock(mdp: MDP, level: int, *, noise: float = 0.0) -> Array:
     """The (S,A) policy that orders up to `level`: b(s) = clip(level - s, 0, largest order).
 
-    With `noise` τ > 0 it orders a with probability proportional to exp(-|a - b(s)| / τ).
+    With `noise` τ > 0 it orders a with probability proportional to `exp(-|a - b(s)| / τ)`.
 
     >>> base_stock(inventory(), 8).argmax(axis=1)
     array([6, 6, 6, 5, 4, 3, 2, 1, 0, 0, 0, 0, 0])

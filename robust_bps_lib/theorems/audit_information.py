@@ -69,7 +69,7 @@ def check_information_bound(mdp: MDP, policy: ArrayLike) -> Check:
 
 @theorem("audit-4.3", "Proposition", "The constant is sharp")
 def check_sharpness(epsilon: float = 0.01) -> Check:
-    """Check audit-4.3: on the binary channel, 1 - ε²/5 ≤ |Δ| / bound ≤ 1, for ε from 1e-4 to 1.
+    """Check audit-4.3: on the binary channel, `1 - ε²/5 ≤ |Δ| / bound ≤ 1`, for ε from 1e-4 to 1.
 
     The lower limit follows from the series I = Σ_k ε^(2k) / (2k (2k - 1)).
 
