@@ -160,6 +160,10 @@ def _generate(
 
     for round_ in tqdm(range(2 * capacity), "design", delay=20, leave=False):
         descent = descend(adversary, list(idle), policies, shares, steps=20, tolerance=2e-5)
+        # Small problems close the gap in a few cheap rounds, so their first rounds ask for more.
+        goal = descent.value * (1 + min(_GAP, max(1e-5, 1e-9 * adversary.size) * 4.0**round_))
+        if descent.converged and goal >= verified.value:
+            return verified, descent
         ranked = sorted(descent.outcomes, key=lambda outcome: -outcome.value)
         found = worst_of(
             adversary.ascend(outcome.behavior, outcome.mdp.transitions)
@@ -169,13 +173,13 @@ def _generate(
             best = worst_of([best, adversary.outcome(found.world, best.behavior)])
         if found.value < best.value:
             best, shares = found, descent.shares
-        # Small problems close the gap in a few rounds, so the first rounds ask for more.
-        goal = descent.value * (1 + min(_GAP, 1e-5 * 4.0**round_))
         if descent.converged and goal >= best.value and best is not verified:
             best = found = verify(best)
             verified = min(verified, best, key=lambda outcome: outcome.value)
         if descent.converged and goal >= verified.value:
             return verified, descent
+        if best.value > 1e3 * on_policy.value:  # no descent should start from exploding weights
+            best, shares = on_policy, policies.target
         weights = dict(zip(idle, descent.mixture, strict=True))
         idle = {world: 0 if weights[world] > 0 else idle[world] + 1 for world in idle}
         kept = sorted(idle, key=lambda world: (idle[world], -weights[world]))[: capacity - 1]
