@@ -102,7 +102,8 @@ class Moments:
 
     def transition_gradient(self, adjoint: Array, *, onto: Array | None = None) -> Array:
         """The gradient with respect to the transitions, in their shape, added `onto` any other."""
-        total = np.zeros(self._shapes[0]) if onto is None else onto
+        # np.zeros would fault each fresh page twice, on the read and on the write of "+=".
+        total = np.full(self._shapes[0], 0.0) if onto is None else onto
         n_states = total.shape[-1]
         slab = max(1, _CACHE_ENTRIES // (n_states * total.shape[-2]))
         for steps, flows in self._flows(adjoint):
