@@ -15,10 +15,12 @@ mdp = garnet(30, 5, 5, horizon=50, rng=0)
 target = random_policy(mdp, rng=1)
 behavior = 0.9 * target + 0.1 / 5
 
+times = {}
 for episodes in (200, 20_000, 200_000):
     log = rb.simulate(mdp, behavior, episodes=episodes, rng=0, probabilities=False)
     work = partial(rb.evaluate, log, target, estimator="pdis")
     name, seconds = f"`evaluate`, {episodes:,} episodes of 50 steps", best_time(work)
+    times[episodes] = seconds
     report(name, seconds)
     report(f"{name}, memory", f"{peak_memory(work) / 1e6:.0f} MB")
     if episodes == 20_000:
@@ -35,6 +37,8 @@ for episodes in (200, 20_000, 200_000):
         np.testing.assert_allclose(work().value, peer["value"], rtol=1e-9)
         race(name, seconds, "SCOPE-RL with its default 10,000 resamples", peer["default"])
         race(name, seconds, "SCOPE-RL with 100 resamples", peer["hundred"])
+slower = times[200_000] / times[20_000]
+report("`evaluate`, ten times the rows: time", f"{slower:.1f}×", "about 10×", slower < 15)
 
 for capacity, horizon in ((12, 20), (120, 200)):
     shop = inventory(capacity=capacity, horizon=horizon)

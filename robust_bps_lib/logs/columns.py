@@ -3,14 +3,17 @@
 Every message names the column, the row (by its label in the DataFrame's index) and the value.
 """
 
+import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+
+from robust_bps_lib.logs.rows import compact, magnitude
 
 
 @dataclass(frozen=True)
@@ -30,20 +33,26 @@ class Labels:
         return show(self.values[code])
 
 
-def compact(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Renumber non-negative integer keys from 0: each one's code, and the keys in use."""
-    if keys.max() > 8 * len(keys):
-        return pd.factorize(keys, sort=True)
-    used = np.bincount(keys) > 0
-    return keys if used.all() else (np.cumsum(used) - 1)[keys], np.flatnonzero(used)
-
-
 def show(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(show, value))})"
     return repr(value.item() if isinstance(value, np.generic) else value)
 
 
 def plain(name: Any) -> str:
     return unicodedata.normalize("NFKC", str(name)).strip().casefold()
+
+
+def action_key(label: Any) -> str:
+    """The form in which actions are matched: 1, 1.0, True and the header "prob_1" are one."""
+    key = plain(label).removeprefix("prob_").strip()
+    return {"true": "1", "false": "0"}.get(key, re.sub(r"^(-?\d+)\.0$", r"\1", key))
+
+
+def action_columns(headers: Iterable[Any], actions: Iterable[Any]) -> np.ndarray:
+    """Each action's position among a table's headers, or -1."""
+    position = {action_key(header): i for i, header in enumerate(headers)}
+    return np.array([position.get(action_key(action), -1) for action in actions], dtype=np.intp)
 
 
 class Columns:
@@ -55,7 +64,7 @@ class Columns:
                 f"{argument} must be a pandas DataFrame, such as pd.read_csv(path) returns; "
                 f"got {type(frame).__name__}"
             )
-        self.kept = np.arange(len(frame))
+        self.kept: np.ndarray | range = range(len(frame))
         numeric_first = np.argsort([not _is_numeric(dtype) for dtype in frame.dtypes])
         if frame.size and frame.iloc[:, numeric_first[0]].hasnans:
             self.kept = np.flatnonzero(frame.notna().any(axis=1))
@@ -63,6 +72,10 @@ class Columns:
         if frame.empty:
             raise ValueError(f"{argument} has no rows")
         self.frame = frame
+
+    def position(self, rows: np.ndarray) -> np.ndarray:
+        """Where some rows lie in the caller's DataFrame."""
+        return rows if isinstance(self.kept, range) else self.kept[rows]
 
     def find(self, role: str, chosen: Hashable | None = None) -> Hashable | None:
         """The header that the caller chose for `role`, or else the one called `role`, if any."""
@@ -80,12 +93,16 @@ class Columns:
 
     def missing(self, what: str, advice: str = "") -> NoReturn:
         headers = [str(name) for name in self.frame.columns]
-        separators = [mark for mark in ";\t|" if mark in headers[0]]
+        separators = [mark for mark in ";\t|" + " " * (len(headers) == 1) if mark in headers[0]]
         top = self.frame.head(20).to_csv().casefold()
-        if separators and not headers[0].startswith("sep="):
-            advice = f"The file seems to need pd.read_csv(path, sep={separators[0]!r})."
-        elif "action" in top.partition("\n")[2] and "action" not in map(plain, headers):
+        if "action" in top.partition("\n")[2] and "action" not in map(plain, headers):
             advice = "The header seems to lie below a title: use pd.read_csv(path, skiprows=...)."
+        elif separators:
+            advice = f"The file seems to need pd.read_csv(path, sep={separators[0]!r})."
+        elif any(f"'{plain(name)}'" in what for name in self.frame.index.names):
+            advice = "It is in the index: use log.reset_index()."
+        elif pd.to_numeric(pd.Series(headers), errors="coerce").notna().mean() >= 0.5:
+            advice = "The file seems to have no header: use pd.read_csv(path, names=[...])."
         raise ValueError(f"the log has no {what}; its columns are {headers[:20]}. {advice}".strip())
 
     def reject(self, name: Hashable, bad: np.ndarray, reason: str) -> None:
@@ -94,7 +111,14 @@ class Columns:
             self.fail(name, int(bad.argmax()), reason)
 
     def fail(self, name: Hashable, row: int, reason: str) -> NoReturn:
-        where, value = show(self.frame.index[row]), show(self.frame[name].iloc[row])
+        index = self.frame.index
+        where, value = show(index[row]), show(self.frame[name].iloc[row])
+        # read_csv turns the first fields into an unnamed index when rows outrun the header.
+        if index.names[0] is None and (index.nlevels > 1 or self.frame.iloc[:, -1].isna().all()):
+            reason += (
+                ". If the file's rows have more fields than its header, the columns have shifted: "
+                "look for decimal commas, or for a comma that ends each row"
+            )
         raise ValueError(f"column {name!r}, row {where}: {value} {reason}")
 
     def numbers(self, name: Hashable) -> np.ndarray:
@@ -103,44 +127,45 @@ class Columns:
             column = column.astype(object)
             text = np.array([not isinstance(cell, Number | np.bool_) for cell in column])
             text &= column.notna().to_numpy()
-            unreadable = text & pd.to_numeric(column.astype(str), errors="coerce").isna().to_numpy()
             self.reject(
                 name,
-                unreadable if unreadable.any() else text,
+                text & pd.to_numeric(column.astype(str), errors="coerce").isna().to_numpy(),
                 "is text, not a number. Remove units, totals and repeated headers; for decimal "
                 "commas use pd.read_csv(path, decimal=',')",
             )
+            self.reject(name, text, "is text, not a number. Convert the column with pd.to_numeric")
         values = column.to_numpy(dtype=float, na_value=np.nan)
-        self.reject(name, ~np.isfinite(values), "is missing or not finite")
+        if not np.isfinite(magnitude(values)):
+            self.reject(name, ~np.isfinite(values), "is missing or not finite")
         return values
 
     def labels(self, name: Hashable) -> Labels:
         column = self.frame[name]
-        if column.dtype == np.intp and column.min() >= 0:  # much faster than hashing
+        if column.dtype == np.intp and column.to_numpy().min() >= 0:  # much faster than hashing
             codes, numbers = compact(column.to_numpy())
             return Labels(codes, pd.Index(numbers))
-        codes, values = pd.factorize(column)
-        self.reject(
-            name,
-            codes < 0,
-            "is missing. If the label is a word such as 'None' or 'NA', use "
-            "pd.read_csv(path, keep_default_na=False)",
+        try:
+            codes, values = pd.factorize(column)
+        except TypeError:
+            row = next(i for i, cell in enumerate(column) if not pd.api.types.is_hashable(cell))
+            self.fail(name, row, "cannot be a label: use numbers, words or tuples")
+        advice = (
+            ". For a label such as 'None' or 'NA', use pd.read_csv(path, keep_default_na=False)"
         )
+        self.reject(name, codes < 0, "is missing" + advice * (not _is_numeric(column.dtype)))
         values = pd.Index(np.asarray(values), tupleize_cols=False)
         if not _is_numeric(values.dtype):
-            values = values.map(_tidy)
+            values = pd.Index([_tidy(label) for label in values], tupleize_cols=False)
         # One empty row makes pandas read a column of integers as floats.
-        if values.dtype.kind == "f" and np.all(
-            (values == np.round(values)) & (abs(values) < 2**53)
-        ):
+        if values.dtype.kind == "f" and np.all((values == values.round()) & (abs(values) < 2**53)):
             values = values.astype(np.int64)
         ranks, values = pd.factorize(values, sort=True)
         return Labels(ranks[codes], values)
 
     def flags(self, name: Hashable) -> np.ndarray:
         labels = self.labels(name)
-        words = labels.values.map(plain)
-        true, false = words.isin(["true", "1", "yes"]), words.isin(["false", "0", "no"])
+        words = labels.values.map(action_key)
+        true, false = words.isin(["1", "yes"]), words.isin(["0", "no"])
         self.reject(name, ~(true | false)[labels.codes], "is neither true nor false")
         return true[labels.codes]
 

@@ -15,10 +15,15 @@ from numbers import Real
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from robust_bps_lib.logs.rows import magnitude, sum_blocks
+
 __all__ = ["NotEnoughData", "influence_interval"]
 
-MIN_EPISODES = 30
+MIN_EPISODES = 30  # a smaller log gets an estimate, but no limits
 MIN_CLUSTERS = 8
+MAX_SKEW = 2  # beyond this, one Edgeworth term overstates the tail
+CERTAIN = 1 - 1e-5  # the confidence at which a test may refuse a log
+TOO_FEW = f"More data is needed: a finite interval takes {MIN_EPISODES} rows or episodes."
 
 
 class NotEnoughData(ValueError):
@@ -37,18 +42,17 @@ def check_level(level: float) -> None:
         raise ValueError(f"level must be at least 0.5 and below 1, such as 0.95; got {level!r}")
 
 
-def require_sample(episodes: int, clusters: np.ndarray | None, unit: str) -> None:
+def require_clusters(clusters: np.ndarray | None, unit: str) -> None:
     """Refuse a sample with too few independent parts to estimate a variance."""
-    if episodes < MIN_EPISODES:
-        raise NotEnoughData(f"an interval takes {MIN_EPISODES} rows or episodes; got {episodes}")
-    if clusters is not None:
-        sizes = np.bincount(clusters)
-        if np.count_nonzero(sizes) < MIN_CLUSTERS or sizes.max() > episodes / 2:
-            raise NotEnoughData(
-                f"column {unit!r} has {np.count_nonzero(sizes)} distinct values, the commonest in "
-                f"{sizes.max() / episodes:.0%} of the log. Rows that share one are not "
-                f"independent, and an interval takes {MIN_CLUSTERS}, none with more than half"
-            )
+    if clusters is None:
+        return
+    sizes = np.bincount(clusters)
+    if np.count_nonzero(sizes) < MIN_CLUSTERS or sizes.max() > len(clusters) / 2:
+        raise NotEnoughData(
+            f"column {unit!r} has {np.count_nonzero(sizes)} distinct values, the commonest in "
+            f"{sizes.max() / len(clusters):.0%} of the log. Rows that share one are not "
+            f"independent, and an interval takes {MIN_CLUSTERS}, none with more than half"
+        )
 
 
 def influence_interval(
@@ -57,12 +61,13 @@ def influence_interval(
     clusters: np.ndarray | None = None,
     *,
     level: float = 0.95,
-    spread: float = 0.0,
+    spread: float | np.ndarray = 0.0,
 ) -> tuple[float, float]:
     """Interval for an estimate whose error is about `influence.sum()`.
 
     `influence` (E,) is centred: for a mean it is (x - x.mean()) / E. `clusters` (E,) holds integer
-    codes. `spread` is a further standard deviation, independent of the rest.
+    codes. `spread` is a further standard deviation, independent of the rest, or a pair of them:
+    one for the lower limit and one for the upper.
 
     >>> x = np.arange(100.0)
     >>> np.round(influence_interval(x.mean(), (x - x.mean()) / 100), 1)
@@ -75,34 +80,61 @@ def influence_interval(
         # A large cluster pulls the estimate towards itself: undo that, as the jackknife does.
         influence = np.bincount(clusters, influence) / np.maximum(1 - shares, 1e-9)
         influence = influence[shares > 0] * np.sqrt(1 - 1 / np.count_nonzero(shares))
-    scale = max(influence.max(), -influence.min(), spread)
+    scale = max(magnitude(influence), np.max(spread))
     if scale == 0:
         return float(estimate), float(estimate)
-    terms = influence / scale
-    squares = terms * terms
-    variance = squares.sum() * (1 + (clusters is None) / max(count - 1, 1)) + (spread / scale) ** 2
-    wobble = max(squares @ squares - squares.sum() ** 2 / len(terms), 1e-300) / variance**2
-    freedom = max(1 / max(wobble / 2, 1 / max(count - 1, 1)), 1)
-    tail = (1 + level) / 2
-    half = stdtrit(freedom, tail)
-    lean = (squares @ terms) / variance**1.5 * (2 * ndtri(tail) ** 2 + 1) / 6
-    error = scale * np.sqrt(variance)
-    below, above = half - min(lean, 0), half + max(lean, 0)
-    return float(estimate - below * error), float(estimate + above * error)
+    second, third, fourth = sum_blocks(lambda block: _powers(block / scale), influence)
+    variance = second * (1 + (clusters is None) / max(count - 1, 1))
+    variance = (variance + (spread * np.ones(2) / scale) ** 2).clip(1e-100)  # below and above
+    wobble = max(fourth - second**2 / len(influence), 0) / variance**2
+    freedom = (1 / np.maximum(wobble / 2, 1 / max(count - 1, 1))).clip(1)
+    tail, sides = (1 + level) / 2, np.array([-1, 1])
+    lean = third / variance**1.5 * (2 * ndtri(tail) ** 2 + 1) / 6
+    errors = stdtrit(freedom, tail) + (sides * lean).clip(0)
+    low, high = estimate + sides * errors * scale * np.sqrt(variance)
+    return float(low), float(high)
 
 
-def unseen_spread(coefficients: np.ndarray, residuals: np.ndarray, pool: np.ndarray) -> float:
-    """Standard deviation to add to Σ coefficient × residual for outcomes it happened to miss.
+def unseen_spread(coefficients: np.ndarray, residuals: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """Standard deviations below and above Σ coefficient × residual, for outcomes it missed.
 
     Twenty heavily weighted rows with no click among them look noiseless. Had they drawn their
     residuals from `pool`, the variance would be Σ coefficient² × mean(pool²). We make up the
     shortfall, but by no more than two typical large terms, since a sample seldom misses
     more. The allowance therefore fades as the log grows.
+
+    The whole pool also shows the outcomes' skew better than a few heavy rows do. The side of the
+    long tail gets at least the Edgeworth term of the skew that the terms lack, and the other side,
+    where little can be missing, gets less.
     """
-    size, scale = np.abs(coefficients).max(), np.abs(pool).max()
+    size, scale = magnitude(coefficients), magnitude(pool)
     if size == 0 or scale == 0:
-        return 0.0
-    weights, outcomes = np.square(coefficients / size), np.square(pool / scale)
-    shortfall = weights.sum() * outcomes.mean() - weights @ np.square(residuals / scale)
-    large_term = (weights @ weights / weights.sum()) * (outcomes @ outcomes / outcomes.sum())
-    return float(size * scale * np.sqrt(np.clip(shortfall, 0, 2 * large_term)))
+        return np.zeros(2)
+    seen = sum_blocks(lambda c, r: _powers(c / size * r / scale), coefficients, residuals)
+    weights = sum_blocks(lambda block: _powers(block / size), coefficients)
+    due = weights * sum_blocks(lambda block: _powers(block / scale), pool) / len(pool)
+    shortfall = np.clip(due[0] - seen[0], 0, 2 * due[2] / due[0])
+    side = -1 if due[1] < 0 else 1
+    shown = max(side * seen[1], 0) / max(seen[0] ** 1.5, 1e-300)
+    lacking = np.clip(abs(due[1]) / due[0] ** 1.5 - shown, 0, MAX_SKEW)
+    # At 95%, each unit of skew lengthens the long side by three quarters.
+    long = max(shortfall, min(seen[0], due[0]) * (1 + 0.75 * lacking) ** 2 - seen[0])
+    short = shortfall * max(1 - due[1] ** 2 / (due[0] * due[2]), 0)
+    return size * scale * np.sqrt([short, long])[::side]
+
+
+def evident_deficit(
+    deficit: float, influence: np.ndarray, clusters: np.ndarray | None, level: float
+) -> float:
+    """How much to allow for weights that average `deficit` less than they should.
+
+    Some deficits arise by chance alone, so the more evident one is, the more of it counts.
+    """
+    evident = influence_interval(deficit, influence, clusters, level=level)[0]
+    return float(np.clip(3 * evident, 0, max(deficit, 0)))
+
+
+def _powers(terms: np.ndarray) -> tuple[float, float, float]:
+    """The sums of the second, third and fourth powers."""
+    squares = terms * terms
+    return terms @ terms, squares @ terms, squares @ squares

@@ -5,9 +5,13 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.logs.columns import Columns, Labels, plain
+from robust_bps_lib.logs.columns import Columns, Labels, action_key, plain
 
 ROUNDING = 1e-4  # probabilities saved to four decimals are accepted
+WRONG_PROPENSITIES = (
+    "the logged propensities are not the probabilities with which the actions were drawn, or rows "
+    "were filtered after logging"
+)
 
 
 def read_choices(
@@ -15,13 +19,11 @@ def read_choices(
 ) -> tuple[Labels, np.ndarray, np.ndarray | None]:
     """The actions, the chosen action's probability (n,), and every action's (A, n) if logged."""
     actions = columns.labels(action)
-    spellings = actions.values.map(plain)
-    columns.reject(
-        action,
-        spellings.duplicated()[actions.codes],
-        "is also spelled in another letter case or form: use one spelling for each action",
-    )
-    headers = probability_headers(columns, prefix)
+    spellings = actions.values.map(action_key)
+    if spellings.has_duplicates:
+        reason = "is also spelled in another letter case or form: use one spelling for each action"
+        columns.reject(action, spellings.duplicated()[actions.codes], reason)
+    headers = _probability_headers(columns, prefix)
     chosen = None if propensity is None else _probabilities(columns, propensity)
     table = None
     if spellings.isin(headers).any():
@@ -29,7 +31,7 @@ def read_choices(
             action, ~spellings.isin(headers)[actions.codes], f"has no {prefix}<action> column"
         )
         actions = _with_unplayed(actions, [key for key in headers if key not in spellings])
-        names = [headers[plain(label)] for label in actions.values]
+        names = [headers[action_key(label)] for label in actions.values]
         table = read_distributions(columns, names)
         listed = table[actions.codes, np.arange(table.shape[1])]
         if chosen is None:
@@ -48,11 +50,11 @@ def read_choices(
     return actions, chosen, table
 
 
-def probability_headers(columns: Columns, prefix: str) -> dict[str, Hashable]:
-    """Map each action's plain spelling to the header of its probability column."""
+def _probability_headers(columns: Columns, prefix: str) -> dict[str, Hashable]:
+    """Map each action's key to the header of its probability column."""
     start = plain(prefix)
     names = [plain(name) for name in columns.frame.columns if plain(name).startswith(start)]
-    return {name.removeprefix(start).strip(): columns.find(name) for name in names}
+    return {action_key(name.removeprefix(start)): columns.find(name) for name in names}
 
 
 def read_distributions(columns: Columns, names: list[Hashable]) -> np.ndarray:

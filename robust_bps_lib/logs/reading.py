@@ -1,101 +1,23 @@
 """Turn a DataFrame of logged decisions into checked arrays, sorted by episode and step."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.logs.columns import Columns, Labels, show
+from robust_bps_lib.logs.columns import Columns, Labels
+from robust_bps_lib.logs.log import Log
 from robust_bps_lib.logs.propensities import read_choices
+from robust_bps_lib.logs.rows import blocks, magnitude
 
-__all__ = ["Log", "read_log"]
+__all__ = ["read_log"]
 
 MAX_PAYOFF = 1e50  # fourth powers of an episode's total must stay finite
-
-
-@dataclass(frozen=True, repr=False)
-class Log:
-    """A checked log of n decisions in E episodes. A one-step log has E = n.
-
-    Rows are sorted by episode and step. The arrays may be views of the caller's data.
-
-    >>> log = read_log(pd.DataFrame({"action": [0, 2], "cost": [1.0, 3.0], "propensity": 0.5}))
-    >>> log.action.values.tolist(), log.action.codes.tolist()
-    ([0, 2], [0, 1])
-    """
-
-    kind: str  # "reward" or "cost"
-    payoff: np.ndarray  # (n,)
-    action: Labels  # (n,) codes into A labels
-    propensity: np.ndarray  # (n,)
-    probabilities: np.ndarray | None  # (A, n)
-    state: Labels | None  # (n,)
-    step: np.ndarray  # (n,), from 0
-    starts: np.ndarray  # (E,) first row of each episode
-    clusters: np.ndarray | None  # (E,) codes; None when episodes are independent
-    unit: str  # what is taken as independent
-    groups: Labels | None  # (E,)
-    by: tuple[Hashable, ...]  # the columns that define the groups
-    positions: np.ndarray  # (n,) each row's position in the caller's DataFrame
-    index: pd.Index  # that DataFrame's index
-
-    @property
-    def sign(self) -> int:
-        return 1 if self.kind == "reward" else -1
-
-    @cached_property
-    def horizon(self) -> int:
-        return int(self.step.max()) + 1
-
-    @cached_property
-    def lengths(self) -> np.ndarray:
-        return np.diff(self.starts, append=len(self.step))
-
-    @cached_property
-    def episode(self) -> np.ndarray:
-        """Each row's episode, from 0."""
-        return np.cumsum(self.step == 0) - 1
-
-    def totals(self, values: np.ndarray) -> np.ndarray:
-        """Sum a per-row array within each episode."""
-        return values if self.horizon == 1 else np.add.reduceat(values, self.starts)
-
-    def running_totals(self, values: np.ndarray) -> np.ndarray:
-        """Cumulative sums of a per-row array that restart with each episode."""
-        if len(values) == len(self.starts) * self.horizon:
-            return values.reshape(-1, self.horizon).cumsum(axis=1).ravel()
-        totals = np.array(values, dtype=float)
-        rows = self.starts
-        for step in range(1, self.horizon):
-            rows = rows[self.lengths[self.episode[rows]] > step] + 1
-            totals[rows] += totals[rows - 1]
-        return totals
-
-    def take(self, rows: np.ndarray) -> "Log":
-        """Some of the rows of a one-step log."""
-        return replace(
-            self,
-            payoff=self.payoff[rows],
-            action=self.action.take(rows),
-            propensity=self.propensity[rows],
-            probabilities=None if self.probabilities is None else self.probabilities[:, rows],
-            state=None if self.state is None else self.state.take(rows),
-            step=self.step[rows],
-            starts=np.arange(len(rows)),
-            clusters=None if self.clusters is None else self.clusters[rows],
-            groups=None if self.groups is None else self.groups.take(rows),
-            positions=self.positions[rows],
-        )
-
-    def where(self, row: int) -> str:
-        """Name a row as the caller's DataFrame does."""
-        return f"row {show(self.index[self.positions[row]])}"
-
-    def __repr__(self) -> str:
-        sizes = f"{len(self.step):,} rows, {len(self.starts):,} episodes"
-        return f"Log({sizes}, {len(self.action)} actions, {self.kind}s, independent by {self.unit})"
+# Overlooking one of these columns would give a wrong answer, and no error.
+SYNONYMS = {
+    role: [noun + tail for noun in nouns for tail in ("", "_id", " id", "-id", "id")]
+    for role, nouns in {"user": ["user"], "episode": ["episode", "trajectory"]}.items()
+}
 
 
 def read_log(
@@ -117,8 +39,9 @@ def read_log(
 
     Each keyword names the column that plays that role; by default it is the column of the same
     name, in any letter case. `prob` is the prefix of the per-action probability columns.
-    `cluster` defaults to a `user` or `user_id` column. `by` defaults to a `period` column and
-    takes several columns as a list, so `by=[]` asks for no groups.
+    `cluster` defaults to a `user` or `user_id` column, and `episode` may likewise be `episode_id`
+    or `trajectory`. `by` defaults to a `period` column and takes several columns as a list, so
+    `by=[]` asks for no groups.
 
     >>> read_log(pd.DataFrame({"Arm": ["a", "b"], "Reward": [1, 0], "p": 0.5}),
     ...          action="arm", propensity="p")
@@ -130,8 +53,10 @@ def read_log(
     claimed = [columns.find(role, name) for role, name in chosen.items() if name is not None]
 
     def header(role: str) -> Hashable | None:
-        name = columns.find(role, chosen.get(role))
-        return None if chosen.get(role) is None and name in claimed else name
+        if chosen.get(role) is not None:
+            return columns.find(role, chosen[role])
+        found = map(columns.find, SYNONYMS.get(role, [role]))
+        return next((name for name in found if name is not None and name not in claimed), None)
 
     if header("action") is None:
         columns.missing("'action' column", "Point action= at it.")
@@ -142,13 +67,16 @@ def read_log(
     if len(kinds) > 1:
         raise ValueError("the log has both a reward and a cost: choose one with reward= or cost=")
     payoff = columns.numbers(header(kinds[0]))
-    if max(payoff.max(), -payoff.min()) > MAX_PAYOFF:
+    if magnitude(payoff) > MAX_PAYOFF:
         columns.reject(header(kinds[0]), abs(payoff) > MAX_PAYOFF, f"is beyond ±{MAX_PAYOFF:g}")
     actions, chance, table = read_choices(columns, header("action"), header("propensity"), prob)
     order, steps = _order_rows(columns, header("episode"), header("step"))
     starts = np.flatnonzero(steps == 0)
-    if header("done") is not None and len(starts) < len(steps):
-        _check_endings(columns, header("done"), order, steps)
+    if (done := header("done")) is not None and len(starts) < len(steps):
+        _check_endings(columns, done, order, steps)
+    elif done is not None and header("episode") is None and log[done].nunique() == 2:
+        advice = "Number the episodes and their steps, or drop it if each row stands alone."
+        columns.missing(f"'episode' column, yet {done!r} marks where episodes end", advice)
 
     def per_episode(name: Hashable) -> Labels:
         labels = columns.labels(name).take(order)
@@ -158,10 +86,11 @@ def read_log(
             columns.fail(name, row, "differs from the step before, but an episode must keep one")
         return labels.take(starts)
 
-    user = header("user") if header("user") is not None else header("user_id")
+    user = header("user")
     if by is None:
         by = [] if header("period") is None else [header("period")]
-    names = tuple(columns.find("by", name) for name in (by if isinstance(by, list) else [by]))
+    listed = by if isinstance(by, list | tuple) else [by]
+    names = tuple(columns.find("by", name) for name in listed)
     return Log(
         kind=kinds[0],
         payoff=payoff[order],
@@ -175,7 +104,7 @@ def read_log(
         unit=str(user).strip() if user is not None else "episode" if steps.any() else "row",
         groups=_combine([per_episode(name) for name in names]),
         by=names,
-        positions=columns.kept[order],
+        positions=columns.kept if isinstance(order, slice) else columns.position(order),
         index=log.index,
     )
 
@@ -186,31 +115,46 @@ def _order_rows(
     """The order that sorts rows by episode and step, and the sorted steps counted from 0."""
     size = len(columns.frame)
     one_step = slice(None), np.zeros(size, dtype=np.intp)
+    alone = "or drop {!r} if each row stands alone."
     if episode is None:
         if step is not None and 1 < columns.frame[step].nunique() < size:
-            columns.missing(f"'episode' column, yet {step!r} repeats", "Point episode= at it.")
+            advice = f"Point episode= at it, {alone.format(step)}"
+            columns.missing(f"'episode' column, yet {step!r} repeats", advice)
         return one_step
     episodes = columns.labels(episode)
     if step is None:
         if len(episodes) < size:
-            columns.missing(f"'step' column, yet {episode!r} repeats", "Point step= at it.")
+            advice = f"Point step= at it, {alone.format(episode)}"
+            columns.missing(f"'step' column, yet {episode!r} repeats", advice)
         return one_step
-    steps = columns.numbers(step)
-    columns.reject(step, (steps < 0) | (steps != np.round(steps)), "is not a step: 0, 1, 2, ...")
-    first = int(steps.min() > 0)
-    steps = np.minimum(steps - first, size).astype(np.intp)
-    key = episodes.codes * (size + 1) + steps
-    order = slice(None) if np.all(key[1:] > key[:-1]) else np.argsort(key, kind="stable")
-    lengths = np.bincount(episodes.codes)
-    expected = np.arange(size) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    wrong = steps[order] != expected
-    if wrong.any():
-        at = int(wrong.argmax())
-        row = np.arange(size)[order][at]
-        fault = f"comes with step {expected[at] + first} missing"
-        fault = "is repeated" if steps[row] < expected[at] else fault
-        columns.fail(step, row, f"{fault} in episode {episodes.name(episodes.codes[row])}")
-    return order, expected
+    steps, codes = columns.frame[step].to_numpy(), episodes.codes
+    if steps.dtype != np.intp or steps.min() < 0 or steps.max() > size:
+        steps = columns.numbers(step)
+        columns.reject(step, (steps < 0) | (steps % 1 != 0), "is not a step: 0, 1, 2, ...")
+        steps = np.minimum(steps, size + 1).astype(np.intp)
+    if first := int(steps.min() > 0):
+        steps = steps - 1
+    if np.all(codes[1:] >= codes[:-1]) and _misplaced(codes, steps) is None:
+        return slice(None), steps
+    order = np.argsort(codes * (size + 1) + steps, kind="stable")
+    codes, steps = codes[order], steps[order]
+    if (at := _misplaced(codes, steps)) is not None:
+        due = steps[at - 1] + 1 if at and codes[at] == codes[at - 1] else 0
+        fault = "is repeated" if steps[at] < due else f"comes with step {due + first} missing"
+        rule = "Each episode needs its own id, and steps that count up from 0 or 1"
+        columns.fail(step, order[at], f"{fault} in episode {episodes.name(codes[at])}. {rule}")
+    return order, steps
+
+
+def _misplaced(episodes: np.ndarray, steps: np.ndarray) -> int | None:
+    """The first row whose step is not 0 in a new episode, or else the one after the last."""
+    if steps[0]:
+        return 0
+    for rows in blocks(len(steps) - 1):
+        due = (steps[rows] + 1) * (episodes[1:][rows] == episodes[rows])
+        if (wrong := steps[1:][rows] != due).any():
+            return rows.start + int(wrong.argmax()) + 1
+    return None
 
 
 def _check_endings(

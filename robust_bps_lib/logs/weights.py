@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from robust_bps_lib.logs.reading import Log
+from robust_bps_lib.logs.log import Log
+from robust_bps_lib.logs.rows import sum_blocks
 
 __all__ = ["effective_size"]
 
@@ -23,5 +24,7 @@ def effective_size(weights: np.ndarray) -> float:
     """
     if not weights.any():
         return 0.0
-    weights = weights / weights.max()
-    return float(weights.sum() ** 2 / (weights @ weights))
+    scale = weights.max()
+    return float(
+        (weights.sum() / scale) ** 2 / sum_blocks(lambda w: np.square(w / scale).sum(), weights)
+    )

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,6 +91,28 @@ def test_episodes_of_lengths_1_3_and_7():
     mdp = rb.MDP(transitions, rewards=rewards, initial=initial, horizon=7, terminal=[0])
     assert len(replicate(mdp, 0.2 + 0.6 * rewards, 600, 20)) == 20
     assert len(replicate(mdp, 0.2 + 0.6 * rewards, 600, 20, drop=["state"])) == 20
+
+
+def test_three_typed_episodes_get_an_estimate_and_no_limits():
+    steps = [0, 0, 1, 2, *range(7)]
+    log = pd.DataFrame(dict(episode=np.repeat([0, 1, 2], [1, 3, 7]), step=steps, cost=range(11)))
+    log = log.assign(action=[0, 1] * 5 + [0], state=0)
+    blind = rb.audit_logs(log.assign(propensity=0.5))
+    assert (blind.value, blind.delta) == (55 / 3, 0)
+    for method in (None, "trajectory"):
+        result = rb.audit_logs(log.assign(propensity=np.linspace(0.2, 0.8, 11)), method=method)
+        assert np.isfinite(result.delta) and result.interval == (-np.inf, np.inf)
+
+
+def test_heavy_episodes_that_a_log_missed_are_allowed_for():
+    mdp, policy = shop(1, horizon=3)
+    truth, sides = rb.audit(mdp, policy).delta, []
+    for seed in range(200):
+        log = rb.simulate(mdp, policy, episodes=5000, rng=seed, probabilities=False)
+        with suppress(NotEnoughData):
+            sides.append(np.searchsorted(rb.audit_logs(log.drop(columns="state")).interval, truth))
+    assert len(sides) > 180
+    assert max(sides.count(0), sides.count(2)) <= binom.ppf(0.99, len(sides), 0.025)
 
 
 def test_400_steps():

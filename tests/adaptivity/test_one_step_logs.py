@@ -5,7 +5,6 @@ from scipy.stats import binom
 
 import robust_bps_lib as rb
 from robust_bps_lib.examples import lower_bound_instance
-from robust_bps_lib.logs import NotEnoughData
 
 MEANS = np.array([[0.9, 0.2, 0.4], [0.1, 0.7, 0.5], [0.3, 0.3, 0.6]])
 POLICY = np.array([[0.7, 0.1, 0.2], [0.1, 0.7, 0.2], [0.2, 0.2, 0.6]])
@@ -119,6 +118,8 @@ def test_propensities_that_are_too_small_are_noticed():
     log = draw(0, rows=3000)
     with pytest.raises(ValueError, match="not the probabilities with which"):
         rb.audit_logs(log.assign(propensity=log.propensity / 2))
+    with pytest.raises(ValueError, match="not the probabilities with which"):
+        rb.audit_logs(log.assign(propensity=0.1))  # a placeholder, which looks like a blind policy
 
 
 def test_200_users_of_50_rows_are_covered_only_when_clustered():
@@ -248,6 +249,13 @@ def test_bad_options_are_named(options, message):
         rb.audit_logs(draw(0), **options)
 
 
-def test_tiny_logs_ask_for_more_data():
-    with pytest.raises(NotEnoughData, match="more data is needed"):
-        rb.audit_logs(draw(0, rows=10))
+@pytest.mark.parametrize("rows", [1, 2, 10, 29])
+def test_tiny_logs_get_an_estimate_and_no_limits(rows):
+    log = draw(0, rows=rows)
+    weighted = log.groupby("action").apply(
+        lambda part: np.average(part.reward, weights=1 / part.propensity)
+    )
+    result = rb.audit_logs(log)
+    assert result.delta == pytest.approx((log.reward - log.action.map(weighted)).mean())
+    assert (result.interval, result.conclusion) == ((-np.inf, np.inf), "cannot tell")
+    assert "More data is needed" in result.verdict

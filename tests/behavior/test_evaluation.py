@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import binom
 
 import robust_bps_lib as rb
+from robust_bps_lib.behavior.evaluation.moves import Moves
 from robust_bps_lib.behavior.evaluation.situations import Situations, read_target
 from robust_bps_lib.behavior.evaluation.splicing import Splices
 from robust_bps_lib.examples import garnet, random_policy, two_roads
@@ -66,9 +67,9 @@ def test_spliced_variance_is_exact_when_the_log_has_each_step_in_proportion(esti
     frame = pd.DataFrame(dict(episode=action, step=np.tile(range(12), 2), action=action))
     log = read_log(frame.assign(reward=1 + 2 * action, propensity=0.5))
     situations = Situations.of(log)
-    spliced = Splices(situations, read_target([[0.8, 0.2]], situations)[0]).variance(
-        log.payoff, np.zeros(13), whole_episode=estimator == "is"
-    )
+    target = read_target([[0.8, 0.2]], situations)[0]
+    splices = Splices(Moves(situations, target, 0 * target, estimator))
+    spliced = splices.variance(whole_episode=estimator == "is")
     exact = rb.variance(mdp, [[0.8, 0.2]], [[0.5, 0.5]], estimator=estimator)
     assert spliced == pytest.approx(exact)
 
@@ -78,7 +79,7 @@ def test_labelled_targets_match_by_name_in_any_order(log):
     frame = pd.DataFrame(TARGET, index=STATES, columns=ACTIONS).iloc[::-1, ::-1]
     expected = rb.evaluate(log, TARGET)
     per_step = pd.concat({t: frame for t in (3, 1, 2)}, names=["step"])
-    for target in (frame, frame.to_dict("index"), per_step):
+    for target in (frame, frame.to_dict("index"), per_step, frame.add_prefix("Prob_")):
         result = rb.evaluate(named, target)
         assert [result.value, *result.interval] == pytest.approx(
             [expected.value, *expected.interval]
@@ -120,6 +121,8 @@ def test_integer_labels_are_never_renumbered(log):
         ([0.5, 0.5, 0.5], {}, "whole number"),
         (pd.Series([0, None, 1]), {}, "no action for 1"),
         ({0: [0.5, 0.5]}, {}, r"target\[0\] is"),
+        ({0: 0.3, 1: 0.7}, {}, "0.3 where an action should be"),
+        (pd.Series([0.2, 0.3, 0.5]), {}, "where an action should be"),
         (TARGET, {"estimator": "dr"}, "go together"),
         (TARGET, {"q": TARGET}, "go together"),
         (TARGET, {"estimator": "dr", "q": TARGET[:, :1]}, "q has no column for action 1"),
@@ -159,6 +162,23 @@ def test_a_gap_behind_drifting_propensities_shows_in_the_weights():
 def test_propensities_that_did_not_draw_the_actions_are_refused(log):
     with pytest.raises(ValueError, match="not the probabilities"):
         rb.evaluate(log.assign(propensity=0.25), TARGET)
+    with pytest.raises(ValueError, match="not the probabilities"):
+        rb.evaluate(log.assign(propensity=0.75), TARGET)
+
+
+def test_a_target_with_a_row_for_each_decision_is_not_read_by_state(log):
+    with pytest.raises(ValueError, match="a row for each of the log's"):
+        rb.evaluate(log, TARGET[log.state])
+    numbered = rb.evaluate(log.assign(state=range(len(log))), TARGET[log.state])
+    assert numbered.value == pytest.approx(rb.evaluate(log, TARGET).value)
+
+
+def test_three_typed_episodes_get_their_estimate_and_no_limits():
+    steps = [0, 0, 1, 2, *range(7)]
+    log = pd.DataFrame(dict(episode=np.repeat([0, 1, 2], [1, 3, 7]), step=steps, action=0))
+    result = rb.evaluate(log.assign(reward=1, propensity=0.5), [0])
+    assert result.value == pytest.approx((1 * 2 + 3 * 2**3 + 7 * 2**7) / 3)
+    assert result.interval == (-np.inf, np.inf) and "More data is needed" in repr(result)
 
 
 @pytest.mark.parametrize("estimator", ["is", "pdis", "dr"])
@@ -192,6 +212,12 @@ def test_collapsed_weights_are_covered_or_refused(states, horizon, estimator):
     assert counts["refuse"] > 0
 
 
+def test_heavy_weights_in_contexts_that_seldom_recur_are_covered():
+    mdp = garnet(300, 5, 1, horizon=1, rng=0)
+    policies = random_policy(mdp, rng=1), random_policy(mdp, rng=2)
+    assert outcomes(mdp, *policies, 300, 200)[0]["cover"] >= binom.ppf(0.05, 200, 0.95)
+
+
 def test_400_steps_are_evaluated_near_the_target_and_refused_far_from_it(random_mdp):
     mdp = random_mdp(0, horizon=400)
     log = rb.simulate(mdp, UNIFORM, episodes=300, rng=0)
@@ -220,8 +246,9 @@ def test_repeated_users_widen_the_interval_until_it_covers():
 def test_identical_episodes_leave_room_for_a_rare_one_that_differs(log):
     low, high = rb.evaluate(log.assign(reward=1.0), UNIFORM).interval
     assert (low, high) == pytest.approx((2.97, 3.03), abs=1e-3)
-    with pytest.raises(ValueError, match="more data"):
-        rb.evaluate(log.assign(reward=0.0), UNIFORM)
+    unpaid = rb.evaluate(log.assign(reward=0.0), UNIFORM)
+    assert (unpaid.value, unpaid.interval) == (0, (-np.inf, np.inf))
+    assert "More data is needed" in repr(unpaid)
 
 
 @pytest.mark.parametrize("probabilities", [True, False])
@@ -234,7 +261,8 @@ def test_support_is_not_needed_where_the_target_never_goes(probabilities):
 
 
 @pytest.mark.parametrize("columns", [["propensity"], ["prob_0", "prob_1"]])
-def test_an_action_starved_in_contexts_that_never_recur_is_allowed_for(columns):
+@pytest.mark.parametrize("states", [1, 2000])
+def test_an_action_starved_in_contexts_that_are_hidden_or_never_recur(columns, states):
     covered = 0
     for seed in range(20):
         rng = np.random.default_rng(seed)
@@ -243,8 +271,10 @@ def test_an_action_starved_in_contexts_that_never_recur_is_allowed_for(columns):
         odds = dict(
             prob_0=1 - chance, prob_1=chance, propensity=np.where(action, chance, 1 - chance)
         )
-        log = pd.DataFrame(dict(state=range(2000), action=action * 1, reward=action * 1.0))
-        low, high = rb.evaluate(log.join(pd.DataFrame(odds)[columns]), np.ones(2000)).interval
+        log = pd.DataFrame(
+            dict(state=np.arange(2000) % states, action=action * 1, reward=action * 1.0)
+        )
+        low, high = rb.evaluate(log.join(pd.DataFrame(odds)[columns]), np.ones(states)).interval
         covered += low < 1 < high
     assert covered >= binom.ppf(0.001, 20, 0.95)
 

@@ -5,7 +5,7 @@ from scipy import stats
 from robust_bps_lib.logs.intervals import (
     NotEnoughData,
     influence_interval,
-    require_sample,
+    require_clusters,
     unseen_spread,
 )
 
@@ -44,11 +44,21 @@ def test_extreme_scales(scale):
 def test_unseen_spread_is_for_heavy_rows_that_missed_the_rare_outcome():
     weights = np.where(np.arange(1000) < 20, 25.0, 0.5)
     missed, caught = 1.0 * (np.arange(1000) >= 980), 1.0 * (np.arange(1000) % 50 == 0)
-    assert unseen_spread(weights, missed, missed) > 10
-    assert unseen_spread(weights, caught, caught) == 0
+    below, above = unseen_spread(weights, missed, missed)
+    assert above > 10 > 2 * below
+    assert unseen_spread(-weights, missed, missed) == pytest.approx([above, below])
+    assert unseen_spread(weights, caught, caught).max() == 0
+
+
+def test_heavy_rows_that_lack_the_pools_long_tail_are_extended_on_that_side():
+    pool = np.random.default_rng(0).lognormal(0, 1.5, 2000)
+    pool -= pool.mean()
+    symmetric = np.tile([-1.1, 1.1], 10) * pool.std()  # enough variance, but no skew
+    below, above = unseen_spread(np.ones(20), symmetric, pool)
+    assert below == 0 and above > np.linalg.norm(symmetric)
 
 
 @pytest.mark.parametrize("clusters", [np.arange(100) % 7, np.maximum(np.arange(100) - 60, 0)])
 def test_too_few_or_lopsided_clusters_are_refused(clusters):
     with pytest.raises(NotEnoughData, match="more data is needed: column 'user'"):
-        require_sample(100, clusters, "user")
+        require_clusters(clusters, "user")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from robust_bps_lib.logs.reading import read_log
+from robust_bps_lib.logs.rows import BLOCK
 from robust_bps_lib.logs.weights import running_weights
 
 
@@ -101,12 +102,49 @@ def test_defaults_for_clusters_and_groups_yield_to_keywords():
         (episodes(step=0.5), "0.5 is not a step"),
         (episodes(user=np.arange(11)), "'user', row 2: 2 differs from the step before"),
         (episodes(done=np.arange(11) == 0), "row 3: False marks an episode that was cut off"),
+        (rounds(done=[0, 1, 0, 1]), "no 'episode' column, yet 'done' marks"),
+        (rounds(Episode_ID=[1, 1, 2, 2], t=[0, 1, 0, 1]), "no 'step' column, yet 'Episode_ID'"),
+        (rounds(state=[[0], [1], [0], [1]]), r"'state', row 10: \[0\] cannot be a label"),
+        (rounds().astype(str), "row 10: '1.0' is text.*pd.to_numeric"),
+        (rounds().set_index("action"), "reset_index"),
         (episodes(done=True), "row 1: True ends an episode that has later steps"),
     ],
 )
 def test_bad_input_is_named(frame, message):
     with pytest.raises(ValueError, match=message):
         read_log(frame)
+
+
+@pytest.mark.parametrize("header", ["User ID", "userId", "user-id"])
+def test_usual_spellings_of_ids_are_recognised(header):
+    assert read_log(rounds(**{header: list("aabb")})).unit == header
+    renamed = episodes().rename(columns={"episode": header.lower().replace("user", "trajectory")})
+    assert read_log(renamed).lengths.tolist() == [1, 3, 7]
+
+
+def test_true_and_false_actions_find_their_probability_columns():
+    frame = rounds(action=[False, True, True, False], prob_0=0.25, prob_1=0.75)
+    assert read_log(frame.drop(columns="propensity")).propensity.tolist() == [
+        0.25,
+        0.75,
+        0.75,
+        0.25,
+    ]
+
+
+@pytest.mark.parametrize("shortest", [1, 9])
+def test_a_log_of_several_blocks_is_totalled_and_checked(shortest):
+    rng = np.random.default_rng(0)
+    episode = np.arange(2 * BLOCK // 5).repeat(rng.integers(shortest, 10, 2 * BLOCK // 5))
+    frame = pd.DataFrame(dict(episode=episode, action=0, cost=rng.random(len(episode))))
+    frame = frame.assign(step=frame.groupby("episode").cumcount(), propensity=1)
+    log = read_log(frame)
+    np.testing.assert_allclose(
+        log.running_totals(log.payoff), frame.groupby("episode").cost.cumsum()
+    )
+    for row in (BLOCK, BLOCK + 1):
+        with pytest.raises(ValueError, match="missing|repeated"):
+            read_log(frame.assign(step=frame.step + (frame.index == row)))
 
 
 def test_an_episode_may_stop_at_the_horizon_without_being_done():
@@ -121,6 +159,10 @@ def test_an_episode_may_stop_at_the_horizon_without_being_done():
         (rounds().to_csv(index=False, sep="\t"), r"sep='\\t'"),
         ("Export of May,,\n" + rounds().to_csv(index=False), "skiprows"),
         ("Export of May\n" + rounds().to_csv(index=False), "skiprows"),
+        (rounds().to_csv(index=False, sep=" "), "sep=' '"),
+        (rounds().to_csv(index=False, header=False), "no header"),
+        ("action,reward,propensity\n0,1,0.5,\n1,0,0.5,\n", "columns have shifted"),
+        ("action,reward,propensity\n0,1,0,0,5\n1,0,5,0,5\n", "columns have shifted"),
         (rounds().to_csv(index=False) * 2, "repeated headers"),
     ],
 )

@@ -11,7 +11,7 @@ import numpy as np
 from robust_bps_lib.adaptivity.auditors.result import Estimate
 from robust_bps_lib.adaptivity.auditors.stages import SMALLEST_PROPENSITY, LoggedMarginal
 from robust_bps_lib.logs.intervals import NotEnoughData, influence_interval, unseen_spread
-from robust_bps_lib.logs.reading import Log
+from robust_bps_lib.logs.log import Log
 from robust_bps_lib.logs.weights import effective_size, running_weights
 
 MIN_EFFECTIVE = 30  # effective episodes; benchmarks/coverage.py measures the coverage this gives
@@ -23,19 +23,19 @@ OUTLIVES = "the open-loop marginal often outlasts all but a few of the logged ep
 def normalized_episodes(marginal: LoggedMarginal) -> Estimate:
     log = marginal.log
     running = running_weights(log, marginal.ratios)
-    if reason := collapse(marginal, running):
+    if not log.tiny and (reason := collapse(marginal, running)):
         raise NotEnoughData(reason)
-    last = log.starts + log.lengths - 1
-    final, size = running[last], len(last)
+    final, size, returns = running[log.ends], len(log.ends), log.totals(log.payoff)
     totals = _step_totals(log, running)
-    means = np.bincount(log.step, running * log.payoff) / totals
+    means = np.bincount(log.step, running * log.payoff) / totals.clip(1e-300)
+    if log.tiny:
+        return Estimate(returns.mean() - means.sum(), np.zeros(size), final)
     terms = running * (log.payoff - means[log.step]) / totals[log.step]
     after_end = np.append(np.cumsum((means / totals)[::-1])[::-1], 0)
-    terms[last] -= final * after_end[log.lengths]
+    terms[log.ends] -= final * after_end[log.lengths]
     own = log.totals(terms)
     from_here = own[log.episode] - log.running_totals(terms) + terms
     through_marginal = marginal.influence(from_here / np.maximum(marginal.chosen, 1e-100))
-    returns = log.totals(log.payoff)
     centered, shares = returns - returns.mean(), final / final.sum()
     influence = (centered / size - own) / (1 - shares) - log.totals(through_marginal)
     # Weights that average less than 1 have missed some of the marginal's episodes.
@@ -44,19 +44,22 @@ def normalized_episodes(marginal: LoggedMarginal) -> Estimate:
     # So have weights that are more even than their steps imply.
     shortfall = 2 * max(1 / expected_size(marginal, running) - 1 / effective_size(final), 0)
     spread = unseen_spread(1 / size - shares, returns - means.sum(), centered)
+    # Normalising gives the missing weight the average return, but it belongs to heavy episodes.
+    heavy = np.average(returns - means.sum(), weights=shares**2)
     return Estimate(
         delta=returns.mean() - means.sum(),
         influence=influence - influence.mean(),
         weights=final,
         spread=np.hypot(spread, np.sqrt(shortfall * (shares @ (returns - means.sum()) ** 2))),
         slack=2 * unseen * returns.std(),
+        correction=-max(1 - final.mean(), 0) * heavy,
     )
 
 
 def collapse(marginal: LoggedMarginal, running: np.ndarray) -> str | None:
     """Why the products of weights cannot carry an interval, or None if they can."""
     log = marginal.log
-    final = running[log.starts + log.lengths - 1]
+    final = running[log.ends]
     size = len(final)
     expected, observed = expected_size(marginal, running), effective_size(final)
     # A log that happened to catch a heavy episode has a wide interval: it need not be refused.
@@ -93,7 +96,7 @@ def expected_size(marginal: LoggedMarginal, running: np.ndarray) -> float:
 
 def _step_totals(log: Log, running: np.ndarray) -> np.ndarray:
     """The sum of all episodes' weights at each step, ended ones included."""
-    ended = np.bincount(log.lengths, running[log.starts + log.lengths - 1])
+    ended = np.bincount(log.lengths, running[log.ends])
     return np.bincount(log.step, running) + np.cumsum(ended)[:-1]
 
 

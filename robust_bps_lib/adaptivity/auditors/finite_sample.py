@@ -19,6 +19,8 @@ def finite_sample_interval(
 ) -> tuple[float, float]:
     log, size = marginal.log, len(marginal.cell)
     low, high = _checked_bounds(marginal, payoff_range, min_propensity)
+    if size < 4:
+        return float(low - high), float(high - low)
     centered = log.payoff - (low + high) / 2
     if marginal.known is not None:
         parts, failure, margin = [(np.arange(size), marginal.known[0])], 1 - level, 0.0

@@ -14,14 +14,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from robust_bps_lib.adaptivity.auditors.episodic import THIN
+from robust_bps_lib.logs.rows import split
 
 MAX_DONORS = 200  # the most visited states, among which similar ones are sought
-
-
-def split(keys: np.ndarray) -> list[np.ndarray]:
-    """The rows that hold each key in use."""
-    order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
-    return [rows for rows in np.split(order, np.cumsum(np.bincount(keys))[:-1]) if rows.size]
 
 
 class FittedModel:

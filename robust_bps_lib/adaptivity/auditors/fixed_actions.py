@@ -14,7 +14,8 @@ from scipy.special import ndtri
 
 from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 from robust_bps_lib.logs.intervals import influence_interval, unseen_spread
-from robust_bps_lib.logs.reading import Log
+from robust_bps_lib.logs.log import Log
+from robust_bps_lib.logs.rows import split
 from robust_bps_lib.logs.weights import effective_size
 
 FEW = 5  # with fewer effective rows than this, only the range of the payoffs limits a value
@@ -31,30 +32,28 @@ def compare_fixed_actions(marginal: LoggedMarginal, level: float) -> dict[str, A
     if log.clusters is not None:
         policy_terms = np.bincount(log.clusters, policy_terms)
     policy_variance, pool = policy_terms @ policy_terms, log.payoff[:: size // 2000 + 1] - value
-    narrow = log.action.codes.astype(np.min_scalar_type(len(log.action)))  # sorts in linear time
-    order = np.argsort(narrow, kind="stable")
-    ends = np.cumsum(marginal.action_counts)
     records = {}
-    for action, rows in enumerate(np.split(order, ends[:-1])):
-        if rows.size == 0:
-            continue
+    for rows in split(log.action.codes):
+        action = log.action.codes[rows[0]]
         payoff, weights = log.payoff[rows], marginal.inverse_propensity[rows]
         # The weights stand for the whole log unless the action is barred from part of it.
         unseen = 1 - (weights.sum() + 3 * np.sqrt(weights @ weights)) / size
         if not marginal.single and (unseen > 0 or _barred(log, action)):
             continue
-        weights = weights / weights.sum()
+        weights /= weights.sum()
         mean, effective = weights @ payoff, effective_size(weights)
-        terms = weights * (payoff - mean) / np.maximum(1 - weights, 1e-9)
-        units = rows if log.clusters is None else log.clusters[rows]
-        clusters = None if log.clusters is None else pd.factorize(units)[0]
+        residuals = payoff - mean
+        terms = weights * residuals / np.maximum(1 - weights, 1e-9)
+        clusters, covariance = None, terms @ (payoff - value) / size
+        if log.clusters is not None:
+            clusters = pd.factorize(log.clusters[rows])[0]
+            covariance = terms @ policy_terms[log.clusters[rows]]
         low, high = extremes
         if effective >= FEW and (clusters is None or clusters.max() + 1 >= FEW):
-            spread = unseen_spread(weights, payoff - mean, pool)
+            spread = unseen_spread(weights, residuals, pool)
             low, high = influence_interval(mean, terms, clusters, level=level, spread=spread)
             low = max(low - max(unseen, 0) * (mean - extremes[0]), extremes[0])
             high = min(high + max(unseen, 0) * (extremes[1] - mean), extremes[1])
-        covariance = terms @ policy_terms[units]
         records[action] = len(rows), effective, mean, low, high, policy_variance - 2 * covariance
     if not records:
         return {}

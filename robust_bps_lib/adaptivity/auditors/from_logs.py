@@ -26,14 +26,16 @@ from robust_bps_lib.adaptivity.auditors.options import (
 from robust_bps_lib.adaptivity.auditors.published import median_of_means, published_mean
 from robust_bps_lib.adaptivity.auditors.result import Estimate, LogAudit
 from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
-from robust_bps_lib.logs.columns import compact
 from robust_bps_lib.logs.intervals import (
+    TOO_FEW,
     NotEnoughData,
     check_level,
     influence_interval,
-    require_sample,
+    require_clusters,
 )
-from robust_bps_lib.logs.reading import Log, read_log
+from robust_bps_lib.logs.log import Log
+from robust_bps_lib.logs.reading import read_log
+from robust_bps_lib.logs.rows import compact, magnitude
 from robust_bps_lib.logs.weights import effective_size
 
 __all__ = ["audit_logs"]
@@ -70,7 +72,8 @@ def audit_logs(
 
     Tables have a column named after each action, or their columns follow the sorted actions.
     Raises `NotIdentifiable` if no log of this policy could tell (audit-5.2), and `NotEnoughData`
-    if this one is too small. Both are ValueErrors.
+    if this one's weights or clusters cannot carry an interval. Both are ValueErrors. A log of under
+    30 episodes gets its estimate and an infinite interval.
 
     >>> from robust_bps_lib import simulate
     >>> from robust_bps_lib.examples import base_stock, inventory
@@ -86,7 +89,8 @@ def audit_logs(
     logged, contexts = given_marginal(data, marginal, contexts)
     predictions = None if predictions is None else aligned_predictions(data, predictions)
     require_support(logged)
-    require_sample(len(data.starts), data.clusters, data.unit)
+    if not data.tiny:
+        require_clusters(data.clusters, data.unit)
 
     half_width = 0.0
     if method == "median_of_means":
@@ -104,6 +108,8 @@ def audit_logs(
     if payoff_range is not None and min_propensity is not None:
         low, high = finite_sample_interval(logged, payoff_range, min_propensity, level)
         notes.append("The interval holds at any sample size, given the stated limits.")
+    elif data.tiny:
+        notes.append(TOO_FEW)
     elif data.probabilities is None:
         notes.append(
             "Only the chosen action's propensity is logged, so this assumes that every action "
@@ -131,12 +137,14 @@ def audit_logs(
         chi_square=max(len(estimate.weights) / max(effective, 1) - 1, 0),
         smallest_propensity=float(data.propensity.min()),
         notes=tuple(notes),
-        **(compare_fixed_actions(logged, level) if data.horizon == 1 else {}),
+        **(compare_fixed_actions(logged, level) if data.horizon == 1 and not data.tiny else {}),
     )
 
 
 def _interval(logged: LoggedMarginal, estimate: Estimate, level: float) -> tuple[float, float]:
     log, delta = logged.log, estimate.delta
+    if log.tiny:
+        return -np.inf, np.inf
     low, high = influence_interval(
         delta, estimate.influence, log.clusters, level=level, spread=estimate.spread
     )
@@ -168,6 +176,7 @@ def _best_estimate(
 ) -> tuple[Method, Estimate]:
     log, size = logged.log, len(logged.log.starts)
     if ignores_context(logged):
+        missing_mass(logged)  # refuses constant propensities that the actions' shares contradict
         note = "The logged probabilities never depend on the context."
         return method or "normalized", Estimate(0.0, np.zeros(size), np.ones(size), notes=(note,))
     if log.horizon == 1:
@@ -179,7 +188,7 @@ def _best_estimate(
     if log.groups is not None and size < len(log.groups) * max(len(log.groups), 20):
         raise NotEnoughData(f"{size:,} episodes are too few for {len(log.groups):,} groups (by=)")
     obstacle: ValueError | None = None
-    if method != "normalized":
+    if method == "marginalized" or (method is None and not log.tiny):
         try:
             return "marginalized", _without_rounding(log, marginalized(logged))
         except (NotMarkov, NotEnoughData) as error:
@@ -201,8 +210,13 @@ def _best_estimate(
 
 def _without_rounding(log: Log, estimate: Estimate) -> Estimate:
     """Make an estimate that is nothing but rounding error exactly zero, with zero width."""
-    sizes = abs(estimate.delta), np.abs(estimate.influence).max(), estimate.spread, estimate.slack
-    if max(sizes) > 1e-14 * log.horizon * max(log.payoff.max(), -log.payoff.min()):
+    sizes = (
+        abs(estimate.delta),
+        magnitude(estimate.influence),
+        np.max(estimate.spread),
+        estimate.slack,
+    )
+    if max(sizes) > 1e-14 * log.horizon * magnitude(log.payoff):
         return estimate
     return Estimate(0.0, np.zeros(len(log.starts)), estimate.weights, notes=estimate.notes)
 

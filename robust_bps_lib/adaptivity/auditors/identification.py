@@ -9,12 +9,16 @@ from typing import NoReturn
 import numpy as np
 
 from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
-from robust_bps_lib.logs.intervals import NotEnoughData, influence_interval
-from robust_bps_lib.logs.propensities import ROUNDING
+from robust_bps_lib.logs.intervals import (
+    CERTAIN,
+    NotEnoughData,
+    evident_deficit,
+    influence_interval,
+)
+from robust_bps_lib.logs.propensities import ROUNDING, WRONG_PROPENSITIES
+from robust_bps_lib.logs.rows import representative
 
 __all__ = ["NotIdentifiable"]
-
-CERTAIN = 1 - 1e-5  # the confidence at which a test may refuse a log
 
 
 class NotIdentifiable(ValueError):
@@ -73,18 +77,11 @@ def stray_actions(marginal: LoggedMarginal) -> list[str]:
     ]
 
 
-def representative(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """One of the values that go with each key."""
-    table = np.zeros(keys.max() + 1)
-    table[keys] = values
-    return table
-
-
 def ignores_context(marginal: LoggedMarginal) -> bool:
     """Whether the log shows one action distribution per stage, which makes delta exactly 0."""
     log, cell, stage = marginal.log, marginal.cell, marginal.stage
     usual = representative(cell, log.propensity)
-    if len(cell) - len(usual) < 20:
+    if len(cell) - len(usual) < (1 if log.tiny else 20):
         return False
     for rows in (slice(1000), slice(None)):  # the first rows nearly always settle it
         if not _same(log.propensity[rows], usual[cell[rows]]):
@@ -104,6 +101,8 @@ def missing_mass(marginal: LoggedMarginal) -> float:
     An action's weights average 1 if it can be taken everywhere. Contexts in which it is never or
     hardly ever taken leave a deficit. A small deficit is returned, and a large one is refused.
     """
+    if marginal.log.tiny:
+        return 0.0
     if marginal.known is not None:  # the log is compared with its own frequencies
         marginal = LoggedMarginal(marginal.log)
     log, ratios, codes = marginal.log, marginal.ratios, marginal.log.action.codes
@@ -117,31 +116,29 @@ def missing_mass(marginal: LoggedMarginal) -> float:
     for action in np.argsort(-surprise)[:20]:
         if surprise[action] < 0.05 * np.sqrt(len(codes)):  # negligible beside the sampling error
             break
-        taken = (codes == action) / len(codes)
-        gaps = taken * (1 - ratios)
-        deficit = gaps.sum()
-        influence = gaps - gaps.mean() - marginal.influence(taken * marginal.inverse_propensity)
-        sample = deficit, log.totals(influence), log.clusters
+        if counts[action] <= totals[action] <= 1.1 * counts[action]:  # a harmless excess
+            continue
+        taken = codes == action
+        deficit = (counts[action] - totals[action]) / len(codes)
+        influence = taken * (1 - ratios) - marginal.influence(taken * marginal.inverse_propensity)
+        sample = deficit, log.totals(influence - deficit) / len(codes), log.clusters
+        missing += evident_deficit(*sample, level=1 - 0.1 / max(len(log.action), 2))
+        if 0 < deficit <= 0.01:
+            continue
         # Chance alone can leave out several rows as heavy as the heaviest in the log.
-        low, high = influence_interval(
-            *sample, level=CERTAIN, spread=1.5 * ratios.max() / len(codes)
-        )
+        spread = 1.5 * ratios.max() / len(codes)
+        low, high = influence_interval(*sample, level=CERTAIN, spread=spread)
         name, mean = log.action.name(action), totals[action] / counts[action]
         finding = f"the weights of action {name} average {mean:.2f} where they should average 1"
-        if high < -0.1 * taken.sum():
-            raise ValueError(
-                f"{finding}, so the logged propensities are not the probabilities with which the "
-                "actions were drawn, or rows were filtered after logging"
-            )
+        if high < -0.1 * counts[action] / len(codes):
+            raise ValueError(f"{finding}, so {WRONG_PROPENSITIES}")
         if low > 0.01 and log.probabilities is None:
             raise NotIdentifiable(
                 f"{finding}: in about {1 - mean:.0%} of contexts it is never taken, or too rarely "
                 "for this log to show. Give every action more probability, or, if the available "
-                "actions differ, name the column that says so with by="
+                "actions differ, name the column that says so with by=. The same finding arises "
+                f"when {WRONG_PROPENSITIES}"
             )
         if low > 0.05:
             raise NotEnoughData(f"{finding}: in about {1 - mean:.0%} of contexts it is too rare")
-        # The more evident a deficit, the more of it counts. Some arise by chance alone.
-        evident = influence_interval(*sample, level=1 - 0.1 / max(len(log.action), 2))[0]
-        missing += np.clip(3 * evident, 0, max(deficit, 0))
     return float(missing)

@@ -16,11 +16,12 @@ or guess, and the auditor refuses if that is much.
 import numpy as np
 
 from robust_bps_lib.adaptivity.auditors.episodic import MAX_OUTLIVING, OUTLIVES
-from robust_bps_lib.adaptivity.auditors.fitted_model import FittedModel, split
+from robust_bps_lib.adaptivity.auditors.fitted_model import FittedModel
 from robust_bps_lib.adaptivity.auditors.markov import StateCells
 from robust_bps_lib.adaptivity.auditors.result import Estimate
 from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 from robust_bps_lib.logs.intervals import NotEnoughData, unseen_spread
+from robust_bps_lib.logs.rows import split
 from robust_bps_lib.logs.weights import effective_size
 
 MAX_CELLS = 50_000_000  # groups x steps x states x actions
@@ -44,7 +45,7 @@ def marginalized(marginal: LoggedMarginal) -> Estimate:
     if reason := cells.check_policy():
         raise NotMarkov(reason)
     successor = np.roll(log.state.codes, -1)
-    successor[log.starts + log.lengths - 1] = len(log.state)
+    successor[log.ends] = len(log.state)
     outcomes, weights, residuals, influence = np.zeros((4, len(log.step)))
     totals = np.zeros(6)
     for rows in split(groups):

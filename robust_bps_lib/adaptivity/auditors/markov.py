@@ -10,10 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc
 
-from robust_bps_lib.adaptivity.auditors.identification import refuse_gap, representative
+from robust_bps_lib.adaptivity.auditors.identification import refuse_gap
 from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
-from robust_bps_lib.logs.columns import Labels, compact
+from robust_bps_lib.logs.columns import Labels
 from robust_bps_lib.logs.propensities import ROUNDING
+from robust_bps_lib.logs.rows import compact, representative
 
 FALSE_ALARMS = 1e-3  # at most this share of logs with a Markov state fail the tests
 LAGS = 10
@@ -63,8 +64,8 @@ class StateCells:
         log = self.log
         scores = [self._scores(log.payoff), self._scores(outcomes)]
         situation = compact(self.state.codes * len(log.action) + log.action.codes)[0]
-        cell_situation = representative(self.cell, situation).astype(np.intp)
-        cell_step = representative(self.cell, log.step).astype(np.intp)
+        cell_situation = representative(self.cell, situation)
+        cell_step = representative(self.cell, log.step)
         variances = [np.bincount(self.cell, x * x) / np.maximum(self.counts - 1, 1) for x in scores]
         results = []
         for name, feature in self._histories(scores[0]):

@@ -17,6 +17,7 @@ import numpy as np
 from robust_bps_lib.adaptivity.auditors.result import Estimate
 from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
 from robust_bps_lib.logs.intervals import unseen_spread
+from robust_bps_lib.logs.rows import blocks
 
 
 def normalized_one_step(marginal: LoggedMarginal, predictions: np.ndarray | None) -> Estimate:
@@ -43,17 +44,21 @@ def _weighted(marginal: LoggedMarginal, payoff: np.ndarray) -> Estimate:
     raw = marginal.inverse_propensity if marginal.single else marginal.ratios
     counts, totals = marginal.action_counts, np.bincount(action, raw, width)
     scale = np.divide(counts, totals, out=np.zeros(width), where=totals > 0)
-    weights = raw * scale[action]
+    weights = scale.take(action)
+    weights *= raw
     counts = np.maximum(counts, 1)
-    residuals = centered - (np.bincount(action, weights * centered, width) / counts)[action]
-    coefficients = (1 - weights) / size
-    terms = coefficients * residuals
-    # Dividing by 1 - leverage gives the exact effect of deleting the row.
-    influence = terms / (1 + 1e-9 - (1 / counts)[action] * weights)
-    delta = terms.sum()
+    means = np.bincount(action, weights * centered, width) / counts
+    residuals, coefficients, influence = np.empty((3, size))
+    for rows in blocks(size):
+        residuals[rows] = centered[rows] - means.take(action[rows])
+        coefficients[rows] = (1 - weights[rows]) / size
+        # Dividing by 1 - leverage gives the exact effect of deleting the row.
+        leverage = weights[rows] / counts.take(action[rows])
+        influence[rows] = coefficients[rows] * residuals[rows] / (1 + 1e-9 - leverage)
+    delta = float(coefficients @ residuals)
     correction = influence.sum() - delta  # the jackknife's, for a ratio of few rows per action
     if marginal.known is not None:
-        tilt = (marginal.known[0] * size / counts)[action]
+        terms, tilt = coefficients * residuals, (marginal.known[0] * size / counts)[action]
         means = (np.bincount(action, terms, width) / counts)[action]
         delta, influence = terms @ tilt, (influence - means) * tilt
     if not marginal.single:

@@ -6,12 +6,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.adaptivity.auditors.identification import CERTAIN
 from robust_bps_lib.adaptivity.auditors.stages import LoggedMarginal
-from robust_bps_lib.logs.columns import Columns, plain
-from robust_bps_lib.logs.intervals import influence_interval, require_sample
+from robust_bps_lib.logs.columns import Columns, action_columns
+from robust_bps_lib.logs.intervals import CERTAIN, MIN_EPISODES, NotEnoughData, influence_interval
+from robust_bps_lib.logs.log import Log
 from robust_bps_lib.logs.propensities import read_distributions
-from robust_bps_lib.logs.reading import Log
 
 Method = Literal["normalized", "marginalized", "ipw", "median_of_means", "trajectory"]
 
@@ -55,7 +54,8 @@ def given_marginal(
     """The marginal to audit against, and the checked `contexts` (m, A) if it is their mean."""
     if contexts is not None:
         contexts = _action_table(log, contexts, "contexts", distributions=True)
-        require_sample(len(contexts), None, "context")
+        if len(contexts) < MIN_EPISODES:
+            raise NotEnoughData(f"contexts takes {MIN_EPISODES} rows; got {len(contexts)}")
         table = contexts.mean(axis=0, keepdims=True)
     elif marginal is not None:
         table = _action_table(log, marginal, "marginal", distributions=True)
@@ -72,12 +72,13 @@ def given_marginal(
 def aligned_predictions(log: Log, predictions: Any) -> np.ndarray:
     if len(predictions) != len(log.index):
         raise ValueError(f"predictions has {len(predictions)} rows; the log has {len(log.index)}")
+    positions = np.asarray(log.positions)
     if isinstance(predictions, pd.DataFrame):
         if not predictions.index.equals(log.index):
             raise ValueError("predictions must have the log's index, or be an array")
-        rows = predictions.iloc[log.positions]
+        rows = predictions.iloc[positions]
     else:
-        rows = np.asarray(predictions)[log.positions]
+        rows = np.asarray(predictions)[positions]
     table = _action_table(log, rows, "predictions", distributions=False)
     if len(table) < len(rows):
         raise ValueError("predictions has a row in which every value is missing")
@@ -124,11 +125,10 @@ def _action_table(log: Log, table: Any, argument: str, *, distributions: bool) -
                 f"log's {len(labels)} actions {labels[:20]}"
             )
         table = pd.DataFrame(array, columns=labels)
-    headers = {plain(name).removeprefix("prob_"): name for name in table.columns}
-    absent = [label for label in labels if plain(label) not in headers]
-    if absent:
-        raise ValueError(f"{argument} has no column for action {absent[0]!r}")
-    names = [headers[plain(label)] for label in labels]
+    positions = action_columns(table.columns, labels)
+    if positions.min() < 0:
+        raise ValueError(f"{argument} has no column for action {labels[positions.argmin()]!r}")
+    names = list(table.columns[positions])
     try:
         columns = Columns(table, argument)
         if not distributions:

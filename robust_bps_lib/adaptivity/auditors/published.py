@@ -20,11 +20,11 @@ from robust_bps_lib.logs.weights import running_weights
 def published_mean(marginal: LoggedMarginal) -> Estimate:
     log = marginal.log
     running = running_weights(log, marginal.ratios)
-    weights, totals = running[log.starts + log.lengths - 1], log.totals(log.payoff)
+    weights, totals = running[log.ends], log.totals(log.payoff)
     terms = totals * (1 - weights) / len(totals)
     slopes = (totals * weights)[log.episode] / np.maximum(marginal.chosen, 1e-100) / len(totals)
     influence = terms - terms.mean() - log.totals(marginal.influence(slopes))
-    reason = collapse(marginal, running) if log.horizon > 1 else None
+    reason = collapse(marginal, running) if log.horizon > 1 and not log.tiny else None
     notes = (f"Neither the estimate nor its interval can be trusted: {reason}.",) if reason else ()
     return Estimate(terms.sum(), influence, weights, notes=notes, collapsed=bool(reason))
 

@@ -17,7 +17,7 @@ class Estimate:
     delta: float
     influence: np.ndarray  # (E,) sums to the estimate's error, to first order
     weights: np.ndarray  # those of the last step, or of the step where they are most uneven
-    spread: float = 0.0  # a further, independent standard deviation
+    spread: float | np.ndarray = 0.0  # a further standard deviation, or one for each side
     slack: float = 0.0  # an allowance for bias, added to each side of the interval
     correction: float = 0.0  # a likely bias, negated: it extends one side of the interval
     notes: tuple[str, ...] = ()

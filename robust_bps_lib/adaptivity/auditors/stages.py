@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from robust_bps_lib.logs.columns import compact
-from robust_bps_lib.logs.reading import Log
+from robust_bps_lib.logs.log import Log
+from robust_bps_lib.logs.rows import compact
 
 SMALLEST_PROPENSITY = 1e-100  # anything smaller is as extreme, and its weight's square overflows
 
@@ -39,7 +39,9 @@ class LoggedMarginal:
         log, others = self.log, self.others[self.cell_stage]
         if self.known is not None:
             return self.known[log.step, log.action.codes]
-        if self.table is None:
+        if log.tiny:  # leaving one of so few rows out would leave many weights at 0
+            chosen = (self.counts / self.sizes[self.cell_stage])[self.cell]
+        elif self.table is None:
             chosen = ((self.counts - 1) / others)[self.cell]
         else:
             totals = np.stack([np.bincount(self.stage, column) for column in self.table])
@@ -72,6 +74,9 @@ class LoggedMarginal:
         if self.known is not None:
             return np.zeros(len(slopes))
         totals = np.bincount(self.cell, slopes)
+        if self.single:
+            effect = totals.take(self.cell) - slopes
+            return (effect - effect.mean()) / self.others[0]
         if self.table is None:
             effect = totals[self.cell] - slopes
         else:

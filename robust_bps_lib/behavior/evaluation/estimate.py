@@ -6,24 +6,27 @@ estimates, and widens for what that spread can hide: rare sequences of actions, 
 and outcomes that a seldom tried action has not yet shown.
 """
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.behavior.estimators import DEFAULT_ESTIMATOR, check_estimator, episode_estimates
+from robust_bps_lib.behavior.estimators import DEFAULT_ESTIMATOR, check_estimator
 from robust_bps_lib.behavior.evaluation.blind_spots import BlindSpots
+from robust_bps_lib.behavior.evaluation.moves import Moves
 from robust_bps_lib.behavior.evaluation.situations import Situations, read_q, read_target
 from robust_bps_lib.behavior.evaluation.splicing import Splices
 from robust_bps_lib.logs.intervals import (
+    TOO_FEW,
     NotEnoughData,
     check_level,
     influence_interval,
-    require_sample,
+    require_clusters,
 )
-from robust_bps_lib.logs.reading import Log, read_log
+from robust_bps_lib.logs.log import Log
+from robust_bps_lib.logs.reading import read_log
+from robust_bps_lib.logs.rows import magnitude
 from robust_bps_lib.mdp.tables import MAX_MAGNITUDE, Array
 
 __all__ = ["Evaluation", "evaluate"]
@@ -48,6 +51,7 @@ class Evaluation:
     variance: float  #: sample variance of one episode's estimate; `variance` gives the exact one
     episodes: int
     unit: str  #: what the interval takes to be independent
+    note: str = ""  #: why the interval is infinite, if it is
 
     def __repr__(self) -> str:
         low, high = self.interval
@@ -56,8 +60,8 @@ class Evaluation:
             f"The target's expected {self.kind} is {self.value:.{digits}g} "
             f"({100 * self.level:g}% interval {low:.{digits}g} to {high:.{digits}g}).\n"
             f"Estimator {self.estimator!r} on {self.episodes:,} episodes, "
-            f"taking each {self.unit} as independent."
-        )
+            f"taking each {self.unit} as independent. {self.note}"
+        ).strip()
 
 
 def evaluate(
@@ -67,22 +71,14 @@ def evaluate(
     estimator: str = DEFAULT_ESTIMATOR,
     q: Any = None,
     level: float = 0.95,
-    action: Hashable | None = None,
-    reward: Hashable | None = None,
-    cost: Hashable | None = None,
-    propensity: Hashable | None = None,
-    prob: str = "prob_",
-    episode: Hashable | None = None,
-    step: Hashable | None = None,
-    state: Hashable | None = None,
-    done: Hashable | None = None,
-    cluster: Hashable | None = None,
+    **columns: Any,
 ) -> Evaluation:
     """Estimate the expected total reward or cost of `target` by importance sampling.
 
-    Raises ValueError if the behaviour policy lacks an action that the target needs, or if the log
-    is too small for an interval that covers. With only the chosen action's propensity logged, a
-    small gap in states that seldom recur cannot be seen.
+    Raises ValueError if the behaviour policy lacks an action that the target needs, or if the
+    weights are too uneven for an interval that covers. With only the chosen action's propensity
+    logged, a small gap in states that seldom recur cannot be seen. A log of under 30 episodes, or
+    with no payoff but 0, gets its estimate and an infinite interval.
 
     Parameters
     ----------
@@ -100,8 +96,8 @@ def evaluate(
         `target`. It must not be fitted to this log: `q_values(simulator, target)` will do.
     level
         The interval's coverage.
-    action, reward, cost, propensity, prob, episode, step, state, done, cluster
-        Other names for the log's columns, as in `audit_logs`.
+    **columns
+        Keywords of `read_log` that point at other columns, such as `reward=` and `cluster=`.
 
     Examples
     --------
@@ -115,68 +111,46 @@ def evaluate(
     check_level(level)
     if (q is None) == (estimator == "dr"):
         raise ValueError('q and estimator="dr" go together: try q=q_values(simulator, target)')
-    data = read_log(
-        log,
-        action=action,
-        reward=reward,
-        cost=cost,
-        propensity=propensity,
-        prob=prob,
-        episode=episode,
-        step=step,
-        state=state,
-        done=done,
-        cluster=cluster,
-        by=[],
-    )
+    data = read_log(log, **columns, by=[])
     situations = Situations.of(data)
     table, actions = read_target(target, situations)
-    splices = Splices(situations, table)
+    guess = np.zeros(table.shape) if q is None else read_q(q, situations, table, actions)
+    moves = Moves(situations, table, guess, estimator)
+    splices, estimates = Splices(moves), moves.estimates
     spots = BlindSpots(splices, table, actions)
     spots.require_support()
-    require_sample(len(data.starts), data.clusters, data.unit)
+    if (largest := magnitude(estimates)) > MAX_MAGNITUDE:
+        raise ValueError(f"one episode's estimate is {largest:.3g}, too large to have a variance")
 
-    columns, terms = {"payoffs": data.payoff}, data.payoff
-    guesses = np.zeros(len(table) + 1)  # of each situation's value, and of the episode's end
-    if q is not None:
-        q = read_q(q, situations, table, actions)
-        guesses[:-1] = np.vecdot(table, q)
-        columns |= {"q": q.take(spots.entry), "v": guesses[situations.of_row]}
-        terms = data.payoff - columns["q"] + guesses[splices.successor]
-    estimates = _estimates(data, splices.ratios, columns, estimator)
-    bias, noise = spots.allowances(_missed(level))
-    if q is not None:  # the guess for an untried action may err either way
-        bias[:] = bias.max()
-    spliced = 0.0  # the target's own episodes have no heavy weights to hide
-    if splices.ratios.max() > 1.001:
-        spliced = splices.variance(terms, guesses, whole_episode=estimator == "is")
-    value = float(estimates.mean())
-    below, above = np.hypot(_margins(data, estimates, spliced, level), noise) + bias
+    value, (below, above), note = float(estimates.mean()), np.full(2, np.inf), ""
+    if data.tiny:
+        note = TOO_FEW
+    elif largest == 0 and not data.payoff.any():
+        note = f"More data is needed: until one {data.kind} is not 0, nothing limits their size."
+    else:
+        require_clusters(data.clusters, data.unit)
+        bias, noise = spots.allowances(_missed(level))
+        if q is not None:  # the guess for an untried action may err either way
+            bias[:] = bias.max()
+        else:  # missing weight pulls the estimate towards 0
+            away = int(value > 0)
+            hidden = abs(value) * np.sqrt(_missed(level) * spots.hidden_square() / len(estimates))
+            noise[away] = max(noise[away], hidden)
+        spliced = 0.0  # the target's own episodes have no heavy weights to hide
+        if spots.largest > 1.001:
+            spliced = splices.variance(whole_episode=estimator == "is")
+        below, above = np.hypot(_margins(data, estimates, spliced, level), noise) + bias
     return Evaluation(
         kind=data.kind,
         value=value,
         interval=(float(value - below), float(value + above)),
         level=level,
         estimator=estimator,
-        variance=float(estimates.var(ddof=1)),
+        variance=float(estimates.var(ddof=1)) if len(estimates) > 1 else np.inf,
         episodes=len(estimates),
         unit=data.unit,
+        note=note,
     )
-
-
-def _estimates(log: Log, ratios: Array, columns: dict[str, Array], estimator: str) -> Array:
-    estimates = np.empty(len(log.starts))
-    # Episodes of one length go together, so that a single long one does not pad the rest.
-    for length in np.unique(log.lengths):
-        chosen = log.lengths == length
-        rows = slice(None) if chosen.all() else log.starts[chosen, None] + np.arange(length)
-        block = {name: column[rows].reshape(-1, length) for name, column in columns.items()}
-        estimates[chosen] = episode_estimates(
-            ratios[rows].reshape(-1, length), estimator=estimator, **block
-        )
-    if (largest := np.abs(estimates).max()) > MAX_MAGNITUDE:
-        raise ValueError(f"one episode's estimate is {largest:.3g}, too large to have a variance")
-    return estimates
 
 
 def _missed(level: float) -> float:
@@ -196,7 +170,8 @@ def _margins(log: Log, estimates: Array, spliced: float, level: float) -> Array:
         raise NotEnoughData(
             f"the estimate's variance is about {spliced:.2g} an episode, of which this log shows "
             f"only {variance:.2g}: the rest lies in episodes too rare to be in it. Collect it with "
-            "a behaviour policy closer to the target, or try estimator='pdis' or 'dr'"
+            "a behaviour policy closer to the target. If payoffs come before the last step, "
+            "estimator='pdis' often has less variance than 'is', and 'dr' less still"
         )
     low, high = influence_interval(
         0.0,

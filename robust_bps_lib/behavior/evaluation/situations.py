@@ -1,14 +1,15 @@
 """Match a log's states and actions with the rows and columns of a caller's table."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_bps_lib.logs.columns import compact, show
-from robust_bps_lib.logs.reading import Log
+from robust_bps_lib.logs.columns import action_columns, action_key, show
+from robust_bps_lib.logs.log import Log
+from robust_bps_lib.logs.rows import compact
 from robust_bps_lib.mdp.tables import (
     Array,
     as_array,
@@ -19,6 +20,8 @@ from robust_bps_lib.mdp.tables import (
     rounding_slack,
 )
 
+ONE_ROW = "A policy that ignores the state is a table of one row, for a log with no 'state' column"
+
 
 @dataclass(frozen=True)
 class Situations:
@@ -28,18 +31,15 @@ class Situations:
     of_row: Array  # (n,)
     step: Array  # (C,)
     state: Array  # (C,) codes of the log's states, or zeros if it has none
-    visits: Array  # (C,)
 
     @classmethod
     def of(cls, log: Log) -> "Situations":
-        states = 1 if log.state is None else len(log.state)
-        keys = log.step if log.state is None else log.step * states + log.state.codes
+        states, keys = 1, log.step
+        if log.state is not None:
+            states = len(log.state)
+            keys = keys * states + log.state.codes
         of_row, found = compact(keys)
-        return cls(log, of_row, found // states, found % states, np.bincount(of_row))
-
-    def entries(self, actions: int) -> Array:
-        """Each row's flat position (n,) in a table (C, A) whose first columns are the log's."""
-        return self.of_row * actions + self.log.action.codes
+        return cls(log, of_row, *np.divmod(found, states))
 
     def name(self, situation: int) -> str:
         row = self.log.where(int(np.argmax(self.of_row == situation)))
@@ -54,7 +54,7 @@ def read_target(target: Any, situations: Situations) -> tuple[Array, list[Hashab
     if isinstance(target, Mapping):
         target = _as_frame(target, log)
     if isinstance(target, pd.DataFrame):
-        table, actions = _labelled_rows(target, "target", situations), _keys(target.columns)
+        table, actions = _labelled_rows(target, "target", situations), list(target.columns)
         totals = table.sum(axis=1)
         wrong = (np.abs(totals - 1) > rounding_slack(len(actions))) | (table.min(axis=1) < 0)
         if wrong.any():
@@ -67,7 +67,7 @@ def read_target(target: Any, situations: Situations) -> tuple[Array, list[Hashab
         listed = target.iloc[_labelled_positions(target.index, "target", situations)]
         if listed.hasnans:
             raise ValueError(f"target has no action for {show(listed.isna().idxmax())}")
-        chosen = _keys(listed)
+        chosen = listed.tolist()
     else:
         array = as_array(target, "target")
         index, used = _numbered_rows(array[:, None] if array.ndim == 1 else array, situations)
@@ -75,21 +75,25 @@ def read_target(target: Any, situations: Situations) -> tuple[Array, list[Hashab
             table = as_distributions(array, "target", used=used)[index]
             return _logged_first(table, list(range(table.shape[1])), log)
         chosen = as_indices(array, "target", 2**53, used=used)[index].tolist()
-    actions = list(dict.fromkeys([*_keys(log.action.values), *chosen]))
+    codes, used_actions = pd.factorize(pd.Series(chosen))
+    actions = _after_logged(used_actions, log)
     check_size("steps and states × actions", len(chosen), len(actions))
-    return (_positions(actions, chosen)[:, None] == np.arange(len(actions))).astype(float), actions
+    _reject_probabilities(actions[len(log.action) :])
+    return 1.0 * (
+        action_columns(actions, used_actions)[codes, None] == range(len(actions))
+    ), actions
 
 
 def read_q(q: Any, situations: Situations, target: Array, actions: list[Hashable]) -> Array:
     """Guessed action values (C, A), in the layout that `read_target` returned."""
     if isinstance(q, pd.DataFrame):
-        table, labels = _labelled_rows(q, "q", situations), _keys(q.columns)
+        table, labels = _labelled_rows(q, "q", situations), list(q.columns)
     else:
         array = as_array(q, "q")
         index, used = _numbered_rows(array, situations, "q")
         table = as_finite(array, "q", used=used[..., None])[index]
         labels = list(range(table.shape[1]))
-    columns = _positions(labels, actions)
+    columns = action_columns(labels, actions)
     missing = (columns < 0) & target.any(axis=0)
     if missing.any():
         raise ValueError(f"q has no column for action {show(actions[missing.argmax()])}")
@@ -98,15 +102,25 @@ def read_q(q: Any, situations: Situations, target: Array, actions: list[Hashable
 
 def _as_frame(target: Mapping, log: Log) -> pd.DataFrame:
     """A dict's probabilities, with zero for each action that a state does not list."""
-    rows = []
+    rows: list[dict[str, Any]] = []
+    named: dict[Any, None] = {}
     for state, row in target.items():
         if not isinstance(row, Mapping | Hashable):
             raise ValueError(f"target[{state!r}] is {row!r}: give an action, or a dict of actions")
         chances = row if isinstance(row, Mapping) else {row: 1.0}
-        rows.append(dict(zip(_keys(chances), chances.values(), strict=True)))
-    blank = dict.fromkeys([*_keys(log.action.values), *(a for row in rows for a in row)], 0)
+        rows.append({action_key(action): chance for action, chance in chances.items()})
+        named |= dict.fromkeys(chances)
+    actions = _after_logged(named, log)
+    _reject_probabilities(actions[len(log.action) :])
+    keys = [action_key(action) for action in actions]
     states = pd.Index(list(target), tupleize_cols=False)
-    return pd.DataFrame([blank | row for row in rows], index=states)
+    return pd.DataFrame([[row.get(key, 0) for key in keys] for row in rows], states, actions)
+
+
+def _reject_probabilities(unlogged: list[Any]) -> None:
+    for action in unlogged:
+        if isinstance(action, float) and 0 < action < 1:
+            raise ValueError(f"target has {action:g} where an action should be. {ONE_ROW}")
 
 
 def _numbered_rows(
@@ -134,7 +148,7 @@ def _numbered_rows(
 
 
 def _labelled_rows(frame: pd.DataFrame, name: str, situations: Situations) -> Array:
-    if len(set(_keys(frame.columns))) < frame.shape[1]:
+    if frame.columns.map(action_key).has_duplicates:
         raise ValueError(f"{name} repeats an action among its columns, {list(frame.columns)}")
     check_size("steps and states × actions", len(situations.step), frame.shape[1])
     rows = _labelled_positions(frame.index, name, situations)
@@ -158,30 +172,47 @@ def _labelled_positions(index: pd.Index, name: str, situations: Situations) -> A
 
 
 def _state_rows(labels: Any, name: str, situations: Situations) -> Array:
-    if situations.log.state is None:
+    log = situations.log
+    # A row for each decision is how other tools take a policy. Read by state, it would be wrong.
+    if len(labels) == len(log.index) > 2 * _span(log) and list(labels) == list(range(len(labels))):
+        raise ValueError(
+            f"{name} has a row for each of the log's {len(labels):,} rows, but it is read by "
+            "state. To read it by row, number them: log.assign(state=range(len(log)))"
+        )
+    if log.state is None:
         if len(labels) > 1:
             raise ValueError(
                 f"{name} has {len(labels)} states, but the log has no 'state' column. Point "
-                "state= at it, or give a table of one row for a policy that ignores the state"
+                f"state= at it. {ONE_ROW}"
             )
         return situations.state
-    logged = situations.log.state.values
+    logged = log.state.values
     if isinstance(labels, range):  # an array's rows, which integer labels index directly
         rows = np.where(logged < len(labels), logged, -1).astype(np.intp)[situations.state]
     else:
-        rows = _positions(labels, _keys(logged))[situations.state]
+        position = {label: i for i, label in enumerate(labels)}
+        rows = np.array([position.get(label, -1) for label in _keys(logged)])[situations.state]
     if rows.min() < 0:
         raise ValueError(
             f"{name} has no row for {situations.name(int(rows.argmin()))}: "
             f"its {len(labels)} states start with {list(labels[:5])}"
+            + f". {ONE_ROW}"
+            * (len(labels) == 1)
         )
     return rows
 
 
+def _span(log: Log) -> float:
+    """How many rows a table needs for the log's states, if they can index one."""
+    if log.state is None:
+        return 1
+    return log.state.values[-1] + 1 if log.state.values.dtype.kind in "iub" else np.inf
+
+
 def _logged_first(table: Array, actions: list[Any], log: Log) -> tuple[Array, list[Hashable]]:
     """Reorder columns so that the log's action codes index them."""
-    order = list(dict.fromkeys([*_keys(log.action.values), *actions]))
-    columns = _positions(actions, order)
+    order = _after_logged(actions, log)
+    columns = action_columns(actions, order)
     if columns.min() < 0 and (unknown := columns[log.action.codes] < 0).any():
         row = int(unknown.argmax())
         raise ValueError(
@@ -191,13 +222,16 @@ def _logged_first(table: Array, actions: list[Any], log: Log) -> tuple[Array, li
     return table[:, columns] * (columns >= 0), order
 
 
-def _positions(labels: Any, wanted: list[Any]) -> Array:
-    position = {label: i for i, label in enumerate(labels)}
-    return np.array([position.get(label, -1) for label in wanted], dtype=np.intp)
+def _after_logged(actions: Iterable[Any], log: Log) -> list[Any]:
+    """The log's actions, and then those of `actions` that it lacks."""
+    unique: dict[str, Any] = {}
+    for action in (*log.action.values, *actions):
+        unique.setdefault(action_key(action), action)
+    return list(unique.values())
 
 
 def _keys(labels: Any) -> list[Any]:
-    """Labels in the form in which they are compared: a CSV header "2" is the action 2."""
+    """States in the form in which they are compared: the text "2" is the state 2."""
     words = [label.strip() if isinstance(label, str) else label for label in labels]
     return [
         int(w) if isinstance(w, str) and w.isdecimal() and str(int(w)) == w else w for w in words
