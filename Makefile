@@ -27,7 +27,7 @@ browser-test: book  ## needs Chromium on PATH, or `.venv/bin/playwright install 
 check: lint test browser-test
 
 study: $(READY)  ## rerun the robust behaviour-policy paper's experiment
-	$(BIN)/python -m robust_bps_lib.study
+	$(ALONE) $(BIN)/python -m robust_bps_lib.study study.csv
 
 bench: book peers  ## print the tables of docs/performance.md
 	@for script in benchmarks/bench_*.py; do $(BIN)/python $$script || exit 1; done

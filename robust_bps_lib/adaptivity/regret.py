@@ -104,8 +104,8 @@ class RegretSplit:
 
     def __repr__(self) -> str:
         return (
-            f"regret {self.regret:.6g} = adaptivity {self.adaptivity:.6g} "
-            f"+ static {self.static:.6g} + gap {self.gap:.6g}"
+            f"regret {self.regret:.6g} = covariance {self.adaptivity:.6g} "
+            f"+ static gap {self.static:.6g} + adaptivity gap {self.gap:.6g}"
             + ("" if self.exact else "\n(against the best open-loop policy found, not proved best)")
         )
 
@@ -115,7 +115,7 @@ def regret_split(mdp: MDP, policy: ArrayLike, *, width: int | None = None) -> Re
 
     >>> from robust_bps_lib.examples import wait_invest
     >>> regret_split(*wait_invest(5))
-    regret 0 = adaptivity -1 + static 0.5 + gap 0.5
+    regret 0 = covariance -1 + static gap 0.5 + adaptivity gap 0.5
     """
     result = audit(mdp, policy)
     blind = search_open_loop(mdp, [result.marginal], width)

@@ -6,7 +6,7 @@ move, a new state needs only its lines, bars and notes.
 
 import io
 import re
-from typing import Any
+from typing import Any, Literal
 
 from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
@@ -29,7 +29,11 @@ class Panel:
     """
 
     def __init__(
-        self, *, grid: str | None = "y", colorbar: str | None = None, **settings: Any
+        self,
+        *,
+        grid: Literal["x", "y", "both"] | None = "y",
+        colorbar: str | None = None,
+        **settings: Any,
     ) -> None:
         self.grid, self.colorbar, self.settings = grid, colorbar, settings
 

@@ -60,7 +60,7 @@ class Sampler:
     """Draws from many rows of a probability table at once, by bisection on cumulative sums."""
 
     def __init__(self, table: Array) -> None:
-        rows = table.reshape(-1, table.shape[-1])
+        rows: Array = table.reshape(-1, table.shape[-1])
         self.columns: Array | None = None
         if rows.size > 20_000:  # worth dropping the zeros, so that sparse rows bisect quickly
             row, column = np.divmod(np.flatnonzero(rows > 0), rows.shape[1])

@@ -32,7 +32,7 @@ def read_environment(env: Any, horizon: int | None) -> MDP:
     transitions, known = np.zeros(shape), np.zeros(shape, dtype=bool)
     values, chances = np.zeros((*shape, lots)), np.zeros((*shape, lots))
     chances[..., 0] = 1
-    on_arrival = defaultdict(set)
+    on_arrival: dict[int, set[float]] = defaultdict(set)
     for move, rewards in outcomes.items():
         transitions[move], known[move] = sum(rewards.values()), True
         values[move][: len(rewards)] = list(rewards)

@@ -18,7 +18,7 @@ class Claim:
     """One comparison between two independently computed numbers.
 
     >>> Claim.compare("squares are small", [0.25, 0.81], "≤", [0.5, 0.9])
-    squares are small: 0.81 ≤ 0.9 holds
+    squares are small (worst of 2): 0.81 ≤ 0.9 holds
     """
 
     statement: str
@@ -47,6 +47,8 @@ class Claim:
             tolerance = 1e-10 * np.abs(sides[np.isfinite(sides)]).max(initial=1)
         slack = np.broadcast_to(tolerance, np.broadcast(left, right).shape).ravel()
         worst = np.argmax(_excess(sides[0], relation, sides[1]) - slack)
+        if len(slack) > 1:
+            statement += f" (worst of {len(slack):,})"
         return cls(
             statement, float(sides[0, worst]), relation, float(sides[1, worst]), float(slack[worst])
         )

@@ -94,7 +94,9 @@ def test_a_slider_moves_in_jupyterlab(browser, lab, monkeypatch):
         page.locator(".noUi-handle").first.press("ArrowRight")
         moved = list(explorer.draw_state((rule, amount + 1)).values())
         expect(figure.locator(".rb-numbers b")).to_have_text(moved, timeout=60_000)
-        assert "{prf:" not in page.locator(".jp-Notebook").inner_text()
+        box = page.get_by_text("Two ways to the same value").first
+        page.get_by_text("Backwards: what does a decision").first.scroll_into_view_if_needed()
+        expect(box).not_to_contain_text("{prf:", timeout=60_000)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,8 @@ def test_a_slider_moves_in_jupyterlab(browser, lab, monkeypatch):
     ids=["nbmake", "build"],
 )
 def test_an_error_at_one_slider_position_fails(tmp_path, command):
-    shutil.copytree(ROOT / "book/_extension", tmp_path / "book/_extension")
+    for name in ("book/_extension", "book/_static"):
+        shutil.copytree(ROOT / name, tmp_path / name)
     for name in ("_config.yml", "book/conftest.py", "book/references.bib"):
         shutil.copy(ROOT / name, tmp_path / name)
     (tmp_path / "_toc.yml").write_text("format: jb-book\nroot: book/broken\n")
