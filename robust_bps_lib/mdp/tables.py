@@ -124,6 +124,8 @@ def as_indices(values: ArrayLike, name: str, size: int, *, used: Array | bool = 
 
 def as_policy(mdp: Any, policy: ArrayLike, name: str = "policy") -> Array:
     """The (S,A) or (H,S,A) table of a policy for `mdp`, with uniform rows in terminal states."""
+    if not hasattr(mdp, "alive"):
+        raise ValueError(f"mdp must be an MDP, not a {type(mdp).__name__}")
     array = as_array(policy, name)
     states, actions = mdp.n_states, mdp.n_actions
     if array.shape == (states,):

@@ -61,6 +61,11 @@ def test_bad_policies_name_the_cause(policy, message):
         rb.value(build(), policy)
 
 
+def test_a_table_is_not_a_model():
+    with pytest.raises(ValueError, match="mdp must be an MDP, not a ndarray"):
+        rb.value(P, [0, 1])
+
+
 def test_every_layout_of_the_same_model_has_one_value():
     expected = rb.value(build(), [0, 1])
     by_successor = np.repeat(R[..., None], 2, axis=2)
