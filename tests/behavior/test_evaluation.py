@@ -166,6 +166,13 @@ def test_propensities_that_did_not_draw_the_actions_are_refused(log):
         rb.evaluate(log.assign(propensity=0.75), TARGET)
 
 
+def test_a_first_step_that_was_never_tried_asks_for_data_and_blames_no_propensity():
+    log = pd.DataFrame(dict(episode=np.arange(60).repeat(2), step=[0, 1] * 60, reward=1))
+    log = log.assign(action=1 * (log.index == 1), propensity=np.where(log.index == 1, 0.02, 0.98))
+    with pytest.raises(rb.NotEnoughData, match="0% of the target's episodes"):
+        rb.evaluate(log, [1])
+
+
 def test_a_target_with_a_row_for_each_decision_is_not_read_by_state(log):
     with pytest.raises(ValueError, match="a row for each of the log's"):
         rb.evaluate(log, TARGET[log.state])

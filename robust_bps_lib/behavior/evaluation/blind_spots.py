@@ -133,7 +133,8 @@ class BlindSpots:
             raise ValueError(f"{finding}, so {WRONG_PROPENSITIES}")
         # At worst the deficit is due in rows of the largest ratio, and ten of those do not hide.
         overdue = low > slack and low * rows > 10 * max(LARGEST_RATIO, self.largest)
-        if overdue or low - untried > MAX_DEFICIT:
+        untried_at_step = self.moves.visits @ (self.target * (self.counts == 0)).sum(axis=1) / rows
+        if overdue or low - untried_at_step > MAX_DEFICIT:
             raise ValueError(
                 f"{finding}. Either the behaviour policy lacks support, and takes about "
                 f"{1 - mean:.1%} of the target's actions never or so rarely that more data is "

@@ -125,7 +125,7 @@ def evaluate(
     value, (below, above), note = float(estimates.mean()), np.full(2, np.inf), ""
     if data.tiny:
         note = TOO_FEW
-    elif largest == 0 and not data.payoff.any():
+    elif not data.payoff.any():
         note = f"More data is needed: until one {data.kind} is not 0, nothing limits their size."
     else:
         require_clusters(data.clusters, data.unit)

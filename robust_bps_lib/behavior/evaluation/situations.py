@@ -79,9 +79,8 @@ def read_target(target: Any, situations: Situations) -> tuple[Array, list[Hashab
     actions = _after_logged(used_actions, log)
     check_size("steps and states × actions", len(chosen), len(actions))
     _reject_probabilities(actions[len(log.action) :])
-    return 1.0 * (
-        action_columns(actions, used_actions)[codes, None] == range(len(actions))
-    ), actions
+    columns = action_columns(actions, used_actions)[codes]
+    return (columns[:, None] == np.arange(len(actions))).astype(float), actions
 
 
 def read_q(q: Any, situations: Situations, target: Array, actions: list[Hashable]) -> Array:
