@@ -42,17 +42,18 @@ def normalized_episodes(marginal: LoggedMarginal) -> Estimate:
     deficit = 1 - influence_interval(final.mean(), (final - final.mean()) / size, log.clusters)[1]
     unseen = max(deficit, 0) + _outliving(log, running)
     # So have weights that are more even than their steps imply.
-    shortfall = 2 * max(1 / expected_size(marginal, running) - 1 / effective_size(final), 0)
+    shortfall = max(effective_size(final) / expected_size(marginal, running) - 1, 0)
     spread = unseen_spread(1 / size - shares, returns - means.sum(), centered)
-    # Normalising gives the missing weight the average return, but it belongs to heavy episodes.
+    # Normalising gives the missing weight the average return, but it belongs to episodes heavier
+    # than any logged. They are allowed to depart from it twice as far as the heaviest logged do.
     heavy = np.average(returns - means.sum(), weights=shares**2)
     return Estimate(
         delta=returns.mean() - means.sum(),
         influence=influence - influence.mean(),
         weights=final,
-        spread=np.hypot(spread, np.sqrt(shortfall * (shares @ (returns - means.sum()) ** 2))),
+        spread=np.hypot(spread, np.sqrt(shortfall * (own @ own))),
         slack=2 * unseen * returns.std(),
-        correction=-max(1 - final.mean(), 0) * heavy,
+        correction=-2 * max(1 - final.mean(), 0) * heavy,
     )
 
 
