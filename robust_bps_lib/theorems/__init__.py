@@ -1,5 +1,6 @@
 """A numerical check of each numbered result, to run on the book's instances or your own."""
 
+from robust_bps_lib.theorems.ascent_convergence import check_transition_ascent
 from robust_bps_lib.theorems.audit_identities import (
     check_covariance_below_regret,
     check_covariance_identity,
@@ -35,7 +36,6 @@ from robust_bps_lib.theorems.search_convergence import (
     check_convex_variance,
     check_convex_worst_case,
     check_double_loop,
-    check_transition_ascent,
 )
 
 __all__ = [

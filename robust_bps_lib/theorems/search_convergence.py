@@ -1,4 +1,4 @@
-"""Checks of drvg-4.2 and drvg-5.2 to 5.4: the two loops converge, and why.
+"""Checks of drvg-5.2 to 5.4: the double loop, Algorithm 2, converges, and why.
 
 The paper's constants exceed what they bound by many orders of magnitude, so nearly any code
 would satisfy them. Each check therefore also tests the steps of the proof, with the sizes met on
@@ -16,73 +16,24 @@ from scipy.optimize import minimize
 from robust_bps_lib.behavior.adversary import worst_case
 from robust_bps_lib.behavior.double_loop import drvg
 from robust_bps_lib.behavior.exact import variance_gradients
-from robust_bps_lib.behavior.gradients import batch_estimates
 from robust_bps_lib.behavior.parameterizations import LinearSoftmax
 from robust_bps_lib.behavior.rates import rate_constants
-from robust_bps_lib.behavior.steps import RobbinsMonro
-from robust_bps_lib.behavior.transition_ascent import ascend_transitions
-from robust_bps_lib.behavior.uncertainty import Scenarios, TVBall
+from robust_bps_lib.behavior.uncertainty import Scenarios
 from robust_bps_lib.examples.roads import two_roads
-from robust_bps_lib.mdp.enumeration import enumerate_episodes
 from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.mdp.tables import Array, Seed, as_count, as_policy
 from robust_bps_lib.mdp.values import value
 from robust_bps_lib.theorems.gradient_formulas import small_instance
 from robust_bps_lib.theorems.registry import Check, Claim, theorem
 
-__all__ = [
-    "check_convex_variance",
-    "check_convex_worst_case",
-    "check_double_loop",
-    "check_transition_ascent",
-]
+__all__ = ["check_convex_variance", "check_convex_worst_case", "check_double_loop"]
 
 PAIRS = 30
-MAX_BATCH = 30_000
 
 
 def _three_worlds() -> tuple[MDP, Array, Scenarios]:
     models = [two_roads(p) for p in [(0.5, 0.001), (0.8, 0.001), (0.2, 0.301)]]
     return models[0], np.full((3, 2), 0.5), Scenarios(models)
-
-
-@theorem("drvg-4.2", "Lemma", "Algorithm 1 settles", example=small_instance)
-def check_transition_ascent(
-    mdp: MDP, target: ArrayLike, behavior: ArrayLike, *, iterations: int = 500, rng: Seed = 0
-) -> Check:
-    """With Robbins–Monro steps, the sampled ascent rises, levels off and loses its gradient.
-
-    A finite run is evidence about a limit and no more: a slow instance needs more `iterations`.
-    The adversary is a softmax table over the model's own successors. Its batches are centred, and
-    sized from a list of all episodes so that they see the tail of X.
-
-    >>> check_transition_ascent(*small_instance(), iterations=300).holds
-    True
-    """
-    free = TVBall(1, support="simulator")
-    climb = partial(ascend_transitions, mdp, target, behavior, free, rng=rng)
-    start = climb(iterations=1, step=0).mdp
-    episodes, chances = enumerate_episodes(start, behavior)
-    estimates = batch_estimates(episodes, as_policy(mdp, target), as_policy(mdp, behavior))
-    squares = (estimates - chances @ estimates) ** 2
-    size = 256 + 100 * chances @ (squares / (chances @ squares or 1)) ** 2
-    if size > MAX_BATCH:
-        raise ValueError(
-            f"behavior gives X so long a tail that a run would need batches of {size:.2g} "
-            f"episodes, past the limit of {MAX_BATCH:,}: choose one nearer to target"
-        )
-    # The lemma allows any first step. One sized to the highest variance seldom overshoots.
-    ceiling = worst_case(mdp, target, behavior, free, starts=3).variance
-    run = climb(step=RobbinsMonro(4 / (ceiling or 1)), iterations=iterations, batch_size=int(size))
-    path, small = np.append(run.history["variance"], run.variance), 0.05 * run.variance
-    last, slope = path[-2 - len(path) // 10 :], run.history["gradient"].iloc[-1]
-    return Check(
-        (
-            Claim.compare("last exact gradient ≤ 5% of the variance", slope, "≤", small),
-            Claim.compare("movement in the last tenth ≤ 5% of it", np.ptp(last), "≤", small),
-            Claim.compare("95% of the first variance ≤ the last", 0.95 * path[0], "≤", path[-1]),
-        )
-    )
 
 
 @theorem(
@@ -178,49 +129,29 @@ def check_double_loop(
     >>> check_double_loop(*_three_worlds(), tolerance=0.01).holds
     True
     """
-    game, count = (
-        _Game(mdp, target, scenarios, features, max_ratio),
-        as_count(iterations, "iterations"),
-    )
+    game = _Game(mdp, target, scenarios, features, max_ratio)
+    count = as_count(iterations, "iterations")
     start, best = game.policies.initial, game.minimiser()
     (_, least), (first_gradient, _) = game.at(np.array([start, best]))
     distance, steepness = float(np.linalg.norm(best)), float(np.linalg.norm(first_gradient))
     step = distance / (steepness * math.sqrt(count)) if distance and steepness else 1.0
+    search = partial(drvg, mdp, target, scenarios, policy=LinearSoftmax(game.features))
     published, run = (
-        drvg(
-            mdp,
-            target,
-            scenarios,
-            policy=LinearSoftmax(game.features),
-            max_ratio=max_ratio,
-            iterations=count,
-            step=size,
-            tolerance=tolerance,
-        )
+        search(max_ratio=max_ratio, iterations=count, step=size, tolerance=tolerance)
         for size in (game.paper.step(count), step)
     )
     tables = [published.behavior, run.behavior, *run.iterates[:-1]]
     slow, averaged, *path = (worst_case(mdp, target, table, scenarios).variance for table in tables)
     promised = game.paper.bound(count, tolerance)
-    proved = (distance**2 / step + step * (run.history["gradient"] ** 2).sum()) / (2 * count)
+    squares = (run.history["gradient"] ** 2).sum()
+    proved = (distance**2 / step + step * squares) / (2 * count) + tolerance
+    mean, inner = np.mean(path), run.history["objective"]
     return Check(
         (
             Claim.compare("Φ(θ̄) - min Φ ≤ DL/√N + ε", slow - least, "≤", promised),
-            Claim.compare(
-                "with a useful step, Φ(θ̄) ≤ mean of Φ(θ_i)", averaged, "≤", np.mean(path)
-            ),
-            Claim.compare(
-                "that mean - min Φ ≤ the proof's bound",
-                np.mean(path) - least,
-                "≤",
-                proved + tolerance,
-            ),
-            Claim.compare(
-                "Φ(θ_i) ≤ the inner loop's variance + ε",
-                path,
-                "≤",
-                run.history["objective"] + tolerance,
-            ),
+            Claim.compare("with a useful step, Φ(θ̄) ≤ mean of Φ(θ_i)", averaged, "≤", mean),
+            Claim.compare("that mean - min Φ ≤ the proof's bound", mean - least, "≤", proved),
+            Claim.compare("Φ(θ_i) ≤ the inner loop's variance + ε", path, "≤", inner + tolerance),
         )
     )
 
@@ -276,9 +207,8 @@ class _Game:
         """Each scenario's variance (K,) and its gradient (K, d)."""
         table, pull_back = self.policies.evaluate(theta)
         results = [variance_gradients(model, self.target, table) for model in self.scenarios.models]
-        return np.array([r.value for r in results]), np.array(
-            [pull_back(r.behavior) for r in results]
-        )
+        slopes = [pull_back(result.behavior) for result in results]
+        return np.array([result.value for result in results]), np.array(slopes)
 
     def minimiser(self) -> Array:
         """Minimise a last coordinate that must lie above every scenario's variance."""
@@ -290,13 +220,7 @@ class _Game:
             "jac": lambda x: np.column_stack([-self.variances(x[:-1])[1] / unit, ones]),
         }
         box = [(-bound, bound)] * start.size + [(0, 2)]
-        found = minimize(
-            lambda x: (x[-1], np.append(start, 1)),
-            np.append(start, 1),
-            jac=True,
-            bounds=box,
-            constraints=above,
-        )
+        found = minimize(lambda x: x[-1], np.append(start, 1), bounds=box, constraints=above)
         return self.policies.project(found.x[:-1])
 
 

@@ -7,10 +7,6 @@ from robust_bps_lib.examples import lower_bound_instance, random_policy
 from robust_bps_lib.theorems import auditing_logs as checks
 
 
-def failures(check):
-    return " | ".join(claim.statement for claim in check.claims if not claim.holds)
-
-
 def test_twin_worlds_on_every_kind_of_model(any_mdp):
     check = checks.check_twin_worlds(any_mdp, [0, 1, 0])
     assert check.holds and check.headline.left > 0.1
@@ -42,20 +38,20 @@ def test_instances_outside_a_theorem_are_refused(random_mdp):
         checks.check_bandit_auditor(random_mdp(0), [0, 0, 0])
 
 
-def test_twins_that_differ_where_the_policy_goes_fail(monkeypatch):
+def test_twins_that_differ_where_the_policy_goes_fail(monkeypatch, failures):
     mdp, policy = lower_bound_instance(0)
     twins = checks.twin_worlds(mdp, 1 - policy)
     monkeypatch.setattr(checks, "twin_worlds", lambda *args, **options: twins)
     assert "distance between the logs" in failures(checks.check_twin_worlds(mdp, policy))
 
 
-def test_inverted_weights_fail(monkeypatch):
+def test_inverted_weights_fail(monkeypatch, failures):
     monkeypatch.setattr(checks, "_samples", lambda totals, weights: totals * (1 - 1 / weights))
     assert "E Y = Δ" in failures(checks.check_bandit_auditor(*lower_bound_instance(0.1)))
     assert "E Y = Δ" in failures(checks.check_trajectory_auditor(*checks._small_shop()))
 
 
-def test_chi_square_in_the_other_direction_fails(monkeypatch):
+def test_chi_square_in_the_other_direction_fails(monkeypatch, failures):
     mdp, policy = lower_bound_instance(0.1)
     backwards = ((policy**2 / 0.5).sum(1) - 1).mean(keepdims=True)
     wrong = replace(checks.chi_square(mdp, policy), per_step=backwards)
@@ -63,7 +59,7 @@ def test_chi_square_in_the_other_direction_fails(monkeypatch):
     assert "Var Y" in failures(checks.check_bandit_auditor(mdp, policy))
 
 
-def test_a_sum_in_place_of_the_product_bound_fails(monkeypatch):
+def test_a_sum_in_place_of_the_product_bound_fails(monkeypatch, failures):
     mdp, policy = lower_bound_instance(0.1)
     mdp = mdp.with_horizon(3)
     right = checks.chi_square(mdp, policy)
@@ -72,7 +68,7 @@ def test_a_sum_in_place_of_the_product_bound_fails(monkeypatch):
     assert failures(checks.check_trajectory_auditor(mdp, policy)) == "χ² ≤ product bound"
 
 
-def test_sample_sizes_with_the_wrong_power_of_delta_fail(monkeypatch):
+def test_sample_sizes_with_the_wrong_power_of_delta_fail(monkeypatch, failures):
     right = checks.plan_audit
 
     def wrong(chi2, **options):

@@ -6,10 +6,6 @@ from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.theorems import gradient_formulas as checks
 
 
-def failures(check):
-    return " | ".join(claim.statement for claim in check.claims if not claim.holds)
-
-
 def all_five(mdp, target, behavior, transitions):
     return [
         checks.check_transition_gradient(mdp, target, behavior),
@@ -20,7 +16,7 @@ def all_five(mdp, target, behavior, transitions):
     ]
 
 
-def test_formulas_hold_on_every_kind_of_model(any_mdp):
+def test_formulas_hold_on_every_kind_of_model(any_mdp, failures):
     target = random_policy(any_mdp, rng=1)
     behavior = (target + random_policy(any_mdp, per_step=any_mdp.per_step, rng=2)) / 2
     results = all_five(any_mdp, target, behavior, 0.7 * any_mdp.transitions + 0.1)
@@ -36,7 +32,7 @@ def test_transition_gradient_holds_for_other_estimators(any_mdp, estimator):
 
 
 @pytest.mark.parametrize("unit", [0, 1e-6, -1e6])
-def test_rare_episodes_zeros_and_units_raise_no_false_alarm(unit):
+def test_rare_episodes_zeros_and_units_raise_no_false_alarm(unit, failures):
     roads = two_roads([0.5, 1e-6, 1])
     mdp = MDP(
         roads.transitions, rewards=unit * roads.payoffs[0], initial=0, horizon=1, terminal=[1, 2]
@@ -76,14 +72,14 @@ WRONG_TERMS = {
 
 
 @pytest.mark.parametrize("mistake", WRONG_TERMS)
-def test_a_wrong_transition_formula_fails(monkeypatch, mistake):
+def test_a_wrong_transition_formula_fails(monkeypatch, mistake, failures):
     name, wrong = WRONG_TERMS[mistake]
     monkeypatch.setattr(checks, "_transition_terms", lambda x, r, off, eta: wrong(x, r, eta))
     check = getattr(checks, name)(*checks._perturbed_instance())
     assert all(word in failures(check) for word in ["differences", "dynamic", "batches of two"])
 
 
-def test_the_gradient_of_the_second_moment_is_not_that_of_the_variance(monkeypatch):
+def test_the_gradient_of_the_second_moment_is_not_that_of_the_variance(monkeypatch, failures):
     monkeypatch.setattr(checks, "_transition_terms", lambda x, *rest: (x**2, 0 * x))
     assert "finite differences" in failures(
         checks.check_transition_gradient(*checks.small_instance())
@@ -96,7 +92,7 @@ def test_ignoring_how_the_weights_depend_on_the_behaviour_fails(monkeypatch):
     assert not any(claim.holds for claim in check.claims)
 
 
-def test_an_unsplit_batch_is_caught_by_the_pairs_alone(monkeypatch):
+def test_an_unsplit_batch_is_caught_by_the_pairs_alone(monkeypatch, failures):
     split = checks.sampled_transition_gradient
 
     def unsplit(episodes, estimates, table, **options):
@@ -105,10 +101,10 @@ def test_an_unsplit_batch_is_caught_by_the_pairs_alone(monkeypatch):
 
     monkeypatch.setattr(checks, "sampled_transition_gradient", unsplit)
     check = checks.check_transition_gradient(*checks.small_instance())
-    assert failures(check) == "batches of two are unbiased"
+    assert failures(check) == "batches of two are unbiased (worst of 4)"
 
 
-def test_episodes_from_the_wrong_policy_are_caught_by_the_large_batch(monkeypatch):
+def test_episodes_from_the_wrong_policy_are_caught_by_the_large_batch(monkeypatch, failures):
     mdp, target, behavior = checks.small_instance()
     rollout = checks.rollout
     monkeypatch.setattr(checks, "rollout", lambda mdp, _, *rest: rollout(mdp, target, *rest))
