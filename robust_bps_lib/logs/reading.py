@@ -17,7 +17,7 @@ MAX_PAYOFF = 1e50  # fourth powers of an episode's total must stay finite
 SYNONYMS = {
     role: [noun + tail for noun in nouns for tail in ("", "_id", " id", "-id", "id")]
     for role, nouns in {"user": ["user"], "episode": ["episode", "trajectory"]}.items()
-}
+} | {"step": ["step", "timestep", "time_step", "turn"]}
 
 
 def read_log(
@@ -39,9 +39,9 @@ def read_log(
 
     Each keyword names the column that plays that role; by default it is the column of the same
     name, in any letter case. `prob` is the prefix of the per-action probability columns.
-    `cluster` defaults to a `user` or `user_id` column, and `episode` may likewise be `episode_id`
-    or `trajectory`. `by` defaults to a `period` column and takes several columns as a list, so
-    `by=[]` asks for no groups.
+    `cluster` defaults to a `user` or `user_id` column. Likewise `episode` may be `episode_id` or
+    `trajectory`, and `step` may be `timestep` or `turn`. `by` defaults to a `period` column and
+    takes several columns as a list, so `by=[]` asks for no groups.
 
     >>> read_log(pd.DataFrame({"Arm": ["a", "b"], "Reward": [1, 0], "p": 0.5}),
     ...          action="arm", propensity="p")

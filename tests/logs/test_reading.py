@@ -177,3 +177,12 @@ def test_products_of_weights_survive_400_steps():
     )
     weights = running_weights(read_log(frame), np.repeat([1e-3, 1e3], 200))
     assert weights[-1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("header", ["turn", "Timestep"])
+def test_steps_under_another_name_are_not_read_as_separate_rounds(header):
+    log = pd.DataFrame({"run": [0, 0, 1, 1], header: [0, 1, 0, 1], "action": 0, "reward": 1})
+    log["propensity"] = 1
+    with pytest.raises(ValueError, match=f"no 'episode' column, yet '{header}' repeats"):
+        read_log(log)
+    assert read_log(log, episode="run").horizon == 2
