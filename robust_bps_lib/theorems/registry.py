@@ -26,6 +26,7 @@ class Claim:
     relation: Relation
     right: float
     tolerance: float
+    entries: int = 1  # how many comparisons this one is the worst of
 
     @classmethod
     def compare(
@@ -47,11 +48,8 @@ class Claim:
             tolerance = 1e-10 * np.abs(sides[np.isfinite(sides)]).max(initial=1)
         slack = np.broadcast_to(tolerance, np.broadcast(left, right).shape).ravel()
         worst = np.argmax(_excess(sides[0], relation, sides[1]) - slack)
-        if len(slack) > 1:
-            statement += f" (worst of {len(slack):,})"
-        return cls(
-            statement, float(sides[0, worst]), relation, float(sides[1, worst]), float(slack[worst])
-        )
+        first, second = sides[:, worst].tolist()
+        return cls(statement, first, relation, second, float(slack[worst]), len(slack))
 
     @property
     def holds(self) -> bool:
@@ -59,7 +57,9 @@ class Claim:
 
     def __repr__(self) -> str:
         verdict = "holds" if self.holds else "FAILS"
-        return f"{self.statement}: {self.left:.6g} {self.relation} {self.right:.6g} {verdict}"
+        sides = f"{self.left:.6g} {self.relation} {self.right:.6g}"
+        among = f" (worst of {self.entries:,})" * (self.entries > 1)
+        return f"{self.statement}{among}: {sides} {verdict}"
 
 
 @dataclass(frozen=True)
