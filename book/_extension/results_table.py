@@ -53,6 +53,8 @@ class ResultsTable(SphinxDirective):
             page, claim = f"../{chapter.with_suffix('.html').as_posix()}", check.headline
             function = f"{{py:func}}`~robust_bps_lib.theorems.{result.check.__name__}`"
             sides = f"{as_text(claim.left)} {claim.relation} {as_text(claim.right)}"
+            if claim.relation == "=" and as_text(claim.left) != as_text(claim.right):
+                sides += f" ± {claim.tolerance:.2g}"
             rows.append(
                 f'| <a href="{page}#{label}">{name}</a>, {result.kind}<br>**{result.title}** '
                 f"| {function}<br>{_literal(claim.statement)}<br>{sides} ✓ "

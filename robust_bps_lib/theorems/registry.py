@@ -58,6 +58,8 @@ class Claim:
     def __repr__(self) -> str:
         verdict = "holds" if self.holds else "FAILS"
         sides = f"{self.left:.6g} {self.relation} {self.right:.6g}"
+        if self.tolerance > 1e-6 * max(abs(self.left), abs(self.right), 1):
+            sides += f" ± {self.tolerance:.2g}"
         among = f" (worst of {self.entries:,})" * (self.entries > 1)
         return f"{self.statement}{among}: {sides} {verdict}"
 
