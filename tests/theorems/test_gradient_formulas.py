@@ -92,7 +92,7 @@ def test_ignoring_how_the_weights_depend_on_the_behaviour_fails(monkeypatch):
     assert not any(claim.holds for claim in check.claims)
 
 
-def test_an_unsplit_batch_is_caught_by_the_pairs_alone(monkeypatch, failures):
+def test_an_unsplit_batch_is_caught_by_the_pairs_alone(monkeypatch):
     split = checks.sampled_transition_gradient
 
     def unsplit(episodes, estimates, table, **options):
@@ -101,7 +101,7 @@ def test_an_unsplit_batch_is_caught_by_the_pairs_alone(monkeypatch, failures):
 
     monkeypatch.setattr(checks, "sampled_transition_gradient", unsplit)
     check = checks.check_transition_gradient(*checks.small_instance())
-    assert failures(check) == "batches of two are unbiased (worst of 4)"
+    assert [claim.holds for claim in check.claims] == [True, True, True, False]
 
 
 def test_episodes_from_the_wrong_policy_are_caught_by_the_large_batch(monkeypatch, failures):
