@@ -7,6 +7,7 @@ The variance is not concave in the transitions, so the climb is repeated from se
 """
 
 import math
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,13 +22,14 @@ from robust_bps_lib.behavior.objective import Divergence, Objective, allow_overf
 from robust_bps_lib.behavior.uncertainty import KLPenalty, Scenarios, TVBall, Uncertainty
 from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.mdp.moments import reachable
-from robust_bps_lib.mdp.tables import Array, Seed, as_count, check_size
+from robust_bps_lib.mdp.tables import Array, Seed, as_count, as_policy, check_size
 
 __all__ = ["WorstCase", "worst_case"]
 
 MAX_ADVERSARY_ENTRIES = 40_000_000  # a climb holds about ten tables of this size
 _RELATIVE_GAP = 3e-3
 _MAX_CLIMB = 200
+_RESOLUTION = 1e-12  # a climb cannot see a variance that is a smaller share of E[X²]
 
 
 @dataclass(frozen=True)
@@ -91,9 +93,8 @@ class Adversary:
             fixed = objective.target, objective.estimator, objective.guess
             self.scenarios = [Objective(model, *fixed) for model in uncertainty.models]
         else:
-            ball = (
-                uncertainty if isinstance(uncertainty, TVBall) else TVBall(1, support="simulator")
-            )
+            anywhere = TVBall(1, support="simulator")
+            ball = uncertainty if isinstance(uncertainty, TVBall) else anywhere
             self._radius, self._allowed = ball.radius, ball.allowed(mdp)
             if ball.radius == 0 or self._allowed.sum(axis=-1).max() <= 1:
                 self.scenarios = [objective]
@@ -176,25 +177,43 @@ class Adversary:
     def report(self, outcome: Outcome) -> WorstCase:
         """The public form of an outcome, unless rounding error blinded the climb to it."""
         variance, mdp = outcome.variance.accurate_value(), outcome.mdp
-        if not self.scenarios and variance < 1e-12 * outcome.variance.mean_square < np.inf:
-            paid = mdp.payoffs[:, mdp.alive]
-            if 0 < np.ptp(paid) < 1e-3 * np.abs(paid).max():
+        size = outcome.variance.mean_square
+        if not self.scenarios and variance < _RESOLUTION * size < np.inf:
+            noise = self._unavoidable_variance()
+            if 1e-29 * mdp.horizon * size < noise < _RESOLUTION * size:  # below that, it is zero
                 raise ValueError(
-                    f"the {mdp.kind}s are all near {paid.mean():.6g} and differ by only "
-                    f"{np.ptp(paid):.3g}, too little to search over: subtract that constant"
+                    f"the total {mdp.kind} is about {size**0.5:.3g} in size and the transitions "
+                    f"move it by about {noise**0.5:.3g}, too little to search over: if the "
+                    f"{mdp.kind}s share a large constant, subtract that constant"
                 )
         penalty = self.eta * outcome.divergence.value if outcome.divergence else 0.0
         return WorstCase(variance, mdp, variance - penalty, exact=bool(self.scenarios))
 
+    def _unavoidable_variance(self) -> float:
+        """What a perfect guess of q leaves, in a model that uses every allowed transition."""
+        mdp, target = self.objective.mdp, self.objective.target
+        even = self._allowed / np.maximum(self._allowed.sum(axis=-1, keepdims=True), 1)
+        table = mdp.transitions + self._radius / 2 * (even - mdp.transitions)
+        world = Objective(mdp.with_transitions(table, validate=False), target, "dr")
+        return world.at(target).accurate_value()
+
     def _starts(self, rng: Seed) -> Iterator[Array]:
         """The simulator, then tables that favour good, bad and random successors."""
         random, values = np.random.default_rng(rng), self.objective.target_moments.values[1, 0]
+        shape, states, seen = self._center.shape, len(values), set()
         yield self._center
         for start in count():
             # Rows that agree on where to send probability build the loops that inflate weights.
-            shape = self._center.shape[-3:] if start % 4 == 2 else values.shape
-            appeal = (values, -values)[start] if start < 2 else random.normal(size=shape)
-            table = self._vertex(np.broadcast_to(appeal, self._center.shape))
+            size = shape[-3:] if start % 4 == 2 else states
+            appeal = (values, -values)[start] if start < 2 else random.normal(size=size)
+            table = self._vertex(np.broadcast_to(appeal, shape))
+            if (key := zlib.crc32(table.data)) in seen:
+                # Few states agree in few ways. Try instead states that differ, some staying put.
+                fresh = np.random.default_rng([start, key])
+                appeal = fresh.normal(size=shape if start % 2 else (states, 1, states))
+                appeal += np.diag(3.0 * fresh.integers(2, size=states))[:, None]
+                table = self._vertex(np.broadcast_to(appeal, shape))
+            seen.add(key)
             yield 0.9 * table + 0.1 * self._center if self.eta else table
 
     def _vertex(self, appeal: Array) -> Array:
@@ -269,5 +288,7 @@ def worst_case(
     """
     adversary = Adversary(as_objective(mdp, target, estimator, q), uncertainty, per_step)
     table = as_behavior(adversary.objective, behavior, adversary.reach())
+    if adversary.eta:  # the penalty follows the behaviour policy even where the target never goes
+        table = as_policy(mdp, behavior, "behavior")
     starts = None if starts is None else as_count(starts, "starts", high=10_000)
     return adversary.report(adversary.search(table, rng, starts=starts))

@@ -3,36 +3,75 @@
 import numpy as np
 
 from robust_bps_lib.behavior.descent import Descent, Policies
-from robust_bps_lib.behavior.objective import Objective
+from robust_bps_lib.behavior.objective import Objective, Variance, allow_overflow, fold_steps
+from robust_bps_lib.mdp.moments import Moments, square_weights
 from robust_bps_lib.mdp.tables import Array, at_step
 
 
+@allow_overflow
 def lower_bound(descent: Descent, policies: Policies) -> float:
     """A lower bound on the min–max value that holds wherever `descent` stopped."""
-    worlds = [outcome.world for outcome in descent.outcomes]
-    if worlds[0].estimator == "is":
-        return max(_tangent_bound(descent, policies), 0.0)
-    # The per-decision and doubly robust variances are not convex, so no tangent bounds them.
-    return max(_least_variance(worlds[k]) for k in np.flatnonzero(descent.mixture))
+    if policies.spare == 0:  # the target is the only policy
+        return max(outcome.variance.accurate_value() for outcome in descent.outcomes)
+    used = np.flatnonzero(descent.mixture)
+    points = [descent.outcomes[k].variance for k in used]
+    bound = _tangent_bound(points, descent.mixture[used], policies)
+    if points[0].objective.estimator == "is":
+        return max(bound, 0.0)
+    return max(bound, *(_least_variance(point.objective) for point in points))
 
 
-def _tangent_bound(descent: Descent, policies: Policies) -> float:
-    """The worst variance is at least a mixture's, whose log E[X²] is convex in log behaviour.
+def _tangent_bound(points: list[Variance], mixture: Array, policies: Policies) -> float:
+    """The worst variance is at least a mixture's, and so at least a constant plus some F(b).
 
-    Its tangent at b0 gives E[X²](b) ≥ E[X²](b0) · Π (b0/b)^n, with n = -∂ log E[X²]/∂ log b,
-    and over the allowed policies that is least when b is proportional to n, or on its floor.
+    F is a sum of positive multiples of products of 1/b, so log F is convex in log b. Its tangent
+    at b0 gives F(b) ≥ F(b0) · Π (b0/b)^n, with n = -∂ log F/∂ log b, and over the allowed
+    policies that is least when b is proportional to n, or on its floor.
     """
-    points = [outcome.variance for outcome in descent.outcomes]
-    mean_square = descent.mixture @ [point.mean_square for point in points]
-    if mean_square <= 0:
+    constant, size, slope = (
+        np.tensordot(mixture, part, 1) for part in zip(*map(_convex_part, points), strict=True)
+    )
+    if not 0 < size < np.inf:
         return 0.0
     behavior = points[0].behavior
-    slopes = [point.behavior_gradient() for point in points]
-    counts = -behavior * np.tensordot(descent.mixture, slopes, 1) / mean_square
-    best, used = fill(np.maximum(counts, 0), policies), counts > 0
+    counts = np.maximum(-behavior * slope / size, 0)
+    best, used = policies.proportional_to(counts), counts > 0
     saving = counts[used] @ np.log(best[used] / behavior[used])
-    squared_means = descent.mixture @ [point.mean**2 for point in points]
-    return float(mean_square * (np.exp(-saving) - 1e-13) - squared_means)
+    return float(constant + size * (np.exp(-saving) - 1e-13))
+
+
+def _convex_part(point: Variance) -> tuple[float, float, Array]:
+    """The constant, F(b0) and F's gradient, in one model. For "is", F is E[X²].
+
+    Otherwise the variance is Var v_0 + Σ_t E[W²_{t-1} g_t], with g = Σ_a π² c/b - m² ≥ 0, where
+    c = noise + (q - Q)² and m = v - V. Charging each m² to the step before leaves terms
+    W²_t (c_t - E m²_{t+1}). Where one would be negative, only a share of the next g is kept.
+    """
+    world, mdp = point.objective, point.objective.mdp
+    if world.estimator == "is":
+        return -(point.mean**2), point.mean_square, point.behavior_gradient()
+    errors = world.q - world.guess
+    squares, biases = world.noise() + errors**2, np.vecdot(world.target, errors) ** 2
+    terms, kept = squares.copy(), np.ones(biases.shape)
+    for t in range(mdp.horizon - 1):
+        charges = (mdp.kernel(t) @ biases[t + 1]).reshape(terms[t].shape)
+        short = (charges > terms[t]) & (at_step(world.target, t, 2) > 0)
+        if short.any():
+            affordable = (terms[t][short] / charges[short])[:, None]
+            follows = (at_step(mdp.transitions, t, 3)[short] > 0) & (biases[t + 1] > 0)
+            kept[t + 1] = np.where(follows, affordable, 1).min(axis=0)
+        terms[t] -= (mdp.kernel(t) @ (kept[t + 1] * biases[t + 1])).reshape(charges.shape)
+        terms[t + 1] *= kept[t + 1, :, None]
+    weights, values = square_weights(world.target, point.behavior), world.target_moments.values[1]
+    sources, seeds = np.zeros((2, 1, *values.shape))
+    sources[0, :-1], seeds[0, 0] = np.vecdot(weights, terms), mdp.initial
+    moments = Moments(mdp.transitions, weights, world.powers, sources)
+    adjoint = moments.adjoint(seeds)
+    slope = moments.weight_gradient(adjoint)
+    slope += fold_steps(adjoint[0, :-1, :, None] * terms, slope.ndim == 3)
+    constant = mdp.initial @ ((values[0] - point.mean) ** 2 - biases[0])
+    slope *= -weights / np.where(weights > 0, point.behavior, np.inf)
+    return constant, mdp.initial @ moments.values[0, 0], slope
 
 
 def _least_variance(world: Objective) -> float:
@@ -51,17 +90,3 @@ def _least_variance(world: Objective) -> float:
         least = up * down  # a difference of two squares, as a product that cannot cancel
     values = world.target_moments.values[1, 0]
     return float(mdp.initial @ (least + (values - mdp.initial @ values) ** 2))
-
-
-def fill(scores: Array, policies: Policies) -> Array:
-    """The policy proportional to `scores` where that is above the floor; the target if all 0."""
-    scores = np.where(scores.any(axis=-1, keepdims=True), scores, policies.target)
-    scores = scores / scores.max(axis=-1, keepdims=True)
-    floored = np.zeros(scores.shape, dtype=bool)
-    while True:
-        left = 1 - (policies.floor * floored).sum(axis=-1, keepdims=True)
-        free = np.maximum((scores * ~floored).sum(axis=-1, keepdims=True), 1e-300)
-        table = np.where(floored, policies.floor, scores * ~floored / free * left)
-        if not (table < policies.floor).any():
-            return table
-        floored |= table < policies.floor

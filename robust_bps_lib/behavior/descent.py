@@ -42,6 +42,19 @@ class Policies:
         shares = np.maximum(shares / shares.sum(axis=-1, keepdims=True), 1e-4 * self.floor)
         return shares / shares.sum(axis=-1, keepdims=True)
 
+    def proportional_to(self, scores: Array) -> Array:
+        """The table proportional to `scores` where that is above the floor; the target if all 0."""
+        scores = np.where(scores.any(axis=-1, keepdims=True), scores, self.target)
+        scores = scores / scores.max(axis=-1, keepdims=True)
+        floored = np.zeros(scores.shape, dtype=bool)
+        while True:
+            left = 1 - (self.floor * floored).sum(axis=-1, keepdims=True)
+            free = np.maximum((scores * ~floored).sum(axis=-1, keepdims=True), 1e-300)
+            table = np.where(floored, self.floor, scores * ~floored / free * left)
+            if not (table < self.floor).any():
+                return table
+            floored |= table < self.floor
+
 
 @dataclass(frozen=True)
 class Descent:

@@ -103,7 +103,8 @@ def design(
     the model is per step or `per_step` is set; the other options are those of `worst_case`.
 
     For "is" over a ball or scenarios, `lower_bound` is normally within 0.5% of the worst case.
-    The other estimators and the KL penalty are not convex in the policy: their bound is looser.
+    So it is for "pdis" when all payoffs have one sign, and usually for "dr". Otherwise, and under
+    a KL penalty, the problem need not be convex in the policy, and the bound can be far lower.
 
     >>> from robust_bps_lib.examples.roads import two_roads
     >>> design(two_roads(), np.full((3, 2), 0.5), TVBall(0.2))

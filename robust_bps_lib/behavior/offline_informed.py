@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robust_bps_lib.behavior.certificates import fill
 from robust_bps_lib.behavior.descent import Policies
 from robust_bps_lib.behavior.exact import as_objective
 from robust_bps_lib.mdp.model import MDP
@@ -29,5 +28,5 @@ def odi(mdp: MDP, target: ArrayLike, *, max_ratio: float = 100) -> Array:
     for t in reversed(range(mdp.horizon)):
         squares[t] += (mdp.kernel(t) @ later).reshape(mdp.n_states, -1)
         later = np.maximum(np.vecdot(table[t], squares[t]) - values[t] ** 2, 0) * mdp.alive
-    scores = objective.target * np.sqrt(squares)
-    return fill(scores, Policies(table, as_number(max_ratio, "max_ratio", low=1)))
+    policies = Policies(table, as_number(max_ratio, "max_ratio", low=1))
+    return policies.proportional_to(objective.target * np.sqrt(squares))

@@ -1,3 +1,5 @@
+from itertools import product
+
 import gymnasium
 import numpy as np
 import pytest
@@ -144,6 +146,28 @@ def test_design_over_scenarios_matches_a_general_optimiser(random_mdp, estimator
         assert 0 < lower_bound(early, policies) <= other.fun * (1 + 1e-8)
 
 
+@pytest.mark.parametrize("estimator", ["pdis", "dr"])
+@pytest.mark.parametrize("max_ratio", [1, 1.2, 100])
+def test_the_other_estimators_are_certified_too(estimator, max_ratio):
+    mdp = garnet(5, 3, 3, horizon=100, rng=0)
+    options = {"estimator": estimator, "max_ratio": max_ratio}
+    plan = rb.design(mdp, random_policy(mdp, rng=1), rb.TVBall(0.2), **options)
+    assert plan.worst_variance <= 1.01 * plan.lower_bound
+
+
+@pytest.mark.parametrize("estimator", ["pdis", "dr"])
+def test_the_certificate_holds_at_any_policy_where_the_variance_is_not_convex(estimator):
+    mdp = rb.MDP([[[0, 1]] * 2] * 2, rewards=[[-0.5, -0.4], [0, 1]], initial=0, horizon=2)
+    target, q = np.full((2, 2), 0.5), np.eye(2) if estimator == "dr" else None
+    adversary = Adversary(as_objective(mdp, target, estimator, q), rb.TVBall(0))
+    policies, shares = Policies(target, 100), [[x, 1 - x] for x in np.linspace(0.02, 0.98, 9)]
+    points = [
+        descend(adversary, adversary.scenarios, policies, np.array(start), steps=0, tolerance=0)
+        for start in product(shares, repeat=2)
+    ]
+    assert max(lower_bound(point, policies) for point in points) <= min(p.value for p in points)
+
+
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_per_step_design_meets_its_certificate(any_mdp, estimator):
     target = random_policy(any_mdp, rng=1)
@@ -209,9 +233,36 @@ def test_refusals():
         rb.design(mdp, target, rb.TVBall(0)).episodes(0)
     with pytest.raises(ValueError, match="adversary's table is too large"):
         rb.design(garnet(100, 5, 2, horizon=900, rng=0), np.zeros(100), ball, per_step=True)
-    shifted = rb.MDP(mdp.transitions, rewards=mdp.payoffs[0] + 1e9, initial=0, horizon=5)
+
+
+@pytest.mark.parametrize("offset", [1e9, [[0], [1e9]]])
+def test_a_variance_below_rounding_error_is_refused_and_not_guessed(offset):
+    mdp, target = garnet(4, 2, 2, rng=0), np.full((4, 2), 0.5)
+    shifted = rb.MDP(mdp.transitions, rewards=mdp.payoffs[0] + offset, initial=0, horizon=5)
     with pytest.raises(ValueError, match="subtract that constant"):
-        rb.worst_case(shifted, target, target, ball)
+        rb.worst_case(shifted, target, target, rb.TVBall(0.1), estimator="dr")
+
+
+def test_worst_case_finds_a_summit_on_which_the_states_disagree():
+    def world(first, second):
+        rows = np.array([[1, first, 1], [1, second, 0]])
+        low = np.array([[0.08, 0.99, 0.52], [0.31, 0.24, 0.31]])
+        rewards = rb.Lottery(np.stack([low, 3 * low + 1], -1), [0.7, 0.3])
+        return rb.MDP(np.stack([rows, 1 - rows], -1), rewards=rewards, initial=0, horizon=25)
+
+    target, ball = [[0, 0.38, 0.62], [0.18, 0.64, 0.18]], rb.TVBall(0.5, support="simulator")
+    grid = product(np.linspace(0, 0.59, 8), np.linspace(0, 0.87, 8))
+    best = max(rb.variance(world(*rows), target, target) for rows in grid)
+    assert rb.worst_case(world(0.09, 0.37), target, target, ball).variance >= 0.999 * best
+
+
+def test_the_penalty_follows_the_behavior_where_the_target_never_goes():
+    table = [[[0.5, 0.5, 0], [0, 0, 1]]] * 2 + [[[0, 0, 1], [1, 0, 0]]]
+    mdp = rb.MDP(table, rewards=[[0, 0], [1, 1], [0, 0]], initial=0, horizon=6)
+    behavior = [[0.7, 0.3], [0.7, 0.3], [0, 1]]
+    worst = rb.worst_case(mdp, [0, 0, 0], behavior, rb.KLPenalty(20))
+    divergence = kl_gradients(mdp, behavior, worst.mdp.transitions).value
+    assert worst.objective == pytest.approx(worst.variance - 20 * divergence)
 
 
 def test_support_is_needed_wherever_the_adversary_can_go():
