@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robust_bps_lib.behavior.estimators import DEFAULT_ESTIMATOR, check_estimator
-from robust_bps_lib.behavior.objective import Divergence, Objective, Variance
+from robust_bps_lib.behavior.objective import Divergence, Objective, Variance, allow_overflow
 from robust_bps_lib.mdp.model import MDP
-from robust_bps_lib.mdp.moments import reachable
+from robust_bps_lib.mdp.moments import reachable, square_weights
 from robust_bps_lib.mdp.tables import Array, as_finite, as_policy, require
 
 __all__ = ["Gradients", "kl_gradients", "variance", "variance_gradients"]
@@ -52,20 +52,22 @@ def as_objective(mdp: MDP, target: ArrayLike, estimator: str, q: ArrayLike | Non
     return Objective(mdp, table, estimator, np.broadcast_to(guess, shape))
 
 
+@allow_overflow
 def as_behavior(objective: Objective, behavior: ArrayLike, reached: Array | None = None) -> Array:
     """A behaviour table that takes each of the target's actions in the `reached` (H, S) states.
 
-    Elsewhere the table matters only through overflow, so it is replaced by the target's there.
+    Weights elsewhere cannot matter, so if they might overflow the target's table replaces them.
     """
     mdp, target = objective.mdp, objective.target
     table = as_policy(mdp, behavior, "behavior")
     reached = (reachable(mdp, target) if reached is None else reached)[..., None]
     needed = reached & (target > 0)
-    if table.ndim == 2:
-        needed, reached = np.asarray(needed.any(axis=0)), np.asarray(reached.any(axis=0))
-        target = target if target.ndim == 2 else target.mean(axis=0)
+    needed = needed if table.ndim == 3 else np.asarray(needed.any(axis=0))
     complaint = "the target takes that action there, so the estimate would be biased"
     require(~needed | (table > 0), table, "behavior", complaint)
+    growth = square_weights(target, table).sum(axis=-1).max(initial=1)
+    if mdp.horizon * np.log(growth) < 400:
+        return table
     return np.where(reached | ~mdp.alive[:, None], table, target)
 
 

@@ -127,6 +127,14 @@ def test_long_horizons_overflow_quietly():
         variance_gradients(*arguments)
 
 
+def test_weights_in_a_state_reached_late_do_not_overflow():
+    table = np.tile(np.eye(2)[:, None], (400, 1, 2, 1))
+    table[397, 0] = [0, 1]
+    mdp = rb.MDP(table, rewards=[[0, 0], [1, 1]], initial=0, horizon=400)
+    found = rb.variance(mdp, np.full((2, 2), 0.5), [[0.5, 0.5], [0.99, 0.01]])
+    assert found == pytest.approx(4 * ((0.25 / 0.99 + 0.25 / 0.01) ** 2 - 1))
+
+
 def test_gridworld_matches_its_published_moments():
     uniform = np.full((16, 4), 0.25)
     assert rb.variance(gridworld(), uniform, uniform) == pytest.approx(3450.70, abs=0.005)
