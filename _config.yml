@@ -37,6 +37,7 @@ sphinx:
     default_role: code
     autodoc_member_order: bysource
     autodoc_typehints: none
+    autodoc_preserve_defaults: true
     viewcode_follow_imported_members: true
     bibtex_default_style: plain
     html_static_path: [book/_static]

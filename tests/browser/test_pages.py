@@ -94,9 +94,9 @@ def test_a_slider_moves_in_jupyterlab(browser, lab, monkeypatch):
         page.locator(".noUi-handle").first.press("ArrowRight")
         moved = list(explorer.draw_state((rule, amount + 1)).values())
         expect(figure.locator(".rb-numbers b")).to_have_text(moved, timeout=60_000)
-        box = page.get_by_text("Two ways to the same value").first
-        page.get_by_text("Backwards: what does a decision").first.scroll_into_view_if_needed()
-        expect(box).not_to_contain_text("{prf:", timeout=60_000)
+        box = page.locator(".jp-MarkdownCell", has_text="Two ways to the same value").first
+        box.evaluate("cell => cell.scrollIntoView()")
+        expect(box).not_to_contain_text("{prf:", use_inner_text=True, timeout=30_000)
 
 
 @pytest.mark.parametrize(
