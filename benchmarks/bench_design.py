@@ -1,15 +1,14 @@
 """Exact variances, worst cases and designs: their speed, and how close they come to the best."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import gymnasium
 import numpy as np
-from harness import best_time, duration, race, report, run_peer
+from harness import best_time, race, report, run_peer
 
 import robust_bps_lib as rb
-from robust_bps_lib.behavior import Network, odi, variance_gradients
+from robust_bps_lib.behavior import odi, variance_gradients
 from robust_bps_lib.examples import garnet, random_policy, sparse_rewards
 
 BALL = rb.TVBall(0.2)
@@ -37,26 +36,11 @@ def against_jax() -> None:
         race("variance and both gradients, 300×10×50", ours, f"JAX ({form})", peer["seconds"])
 
 
-def against_sampling() -> None:
+def one_design() -> None:
     mdp = garnet(30, 15, 10, rng=0)
     target = random_policy(mdp, rng=1)
     ours = best_time(lambda: rb.design(mdp, target, BALL), budget=2)
     report("`design`, G(30,15,10), radius 0.2", ours, "1 s", ours <= 1)
-
-    best, iterations, start = rb.design(mdp, target, BALL).worst_variance, 800, time.perf_counter()
-    networks = {"gradients": "sampled", "policy": Network(), "adversary": Network()}
-    search = rb.drvg(mdp, target, BALL, iterations=iterations, rng=0, **networks)
-    seconds, closest = time.perf_counter() - start, np.inf
-    for n in range(100, iterations + 1, 100):
-        for table in (search.iterates[n], search.averages[n - 1]):
-            closest = min(closest, rb.worst_case(mdp, target, table, BALL).variance / best)
-        if closest <= 1.05:
-            race("`design`, same", ours, "sampled DRVG to 5%", seconds * n / iterations, ratio=100)
-            return
-    measured = (
-        f"{closest - 1:.0%} above `design` after {duration(seconds)}: over {seconds / ours:.0f}×"
-    )
-    report("sampled DRVG, same", measured, "100×", True if seconds >= 100 * ours else None)
 
 
 def accuracy() -> None:
@@ -92,7 +76,7 @@ def scaling(states: int) -> None:
 
 if __name__ == "__main__":
     against_jax()
-    against_sampling()
+    one_design()
     accuracy()
     scaling(10)
     scaling(300)

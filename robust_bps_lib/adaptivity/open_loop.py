@@ -17,6 +17,7 @@ from robust_bps_lib.adaptivity.exact import rounding_error
 from robust_bps_lib.adaptivity.marginal import open_loop_policy, state_action_laws
 from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.mdp.tables import Array, as_count
+from robust_bps_lib.mdp.threads import single_threaded
 from robust_bps_lib.mdp.values import optimal_policy, q_values
 
 __all__ = ["OpenLoop", "best_open_loop"]
@@ -47,6 +48,7 @@ class OpenLoop:
         return f"Open-loop value {self.value:.6g} ({status})\n  actions {actions}"
 
 
+@single_threaded
 def best_open_loop(mdp: MDP, *, width: int | None = None) -> OpenLoop:
     """Search for the best open-loop policy, and say whether it is proved best.
 

@@ -23,6 +23,7 @@ from robust_bps_lib.behavior.uncertainty import KLPenalty, Scenarios, TVBall, Un
 from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.mdp.moments import reachable
 from robust_bps_lib.mdp.tables import Array, Seed, as_count, as_policy, check_size
+from robust_bps_lib.mdp.threads import single_threaded
 
 __all__ = ["WorstCase", "worst_case"]
 
@@ -263,6 +264,7 @@ def worst_of(outcomes: Iterable[Outcome]) -> Outcome:
     return max(outcomes, key=lambda outcome: outcome.value)
 
 
+@single_threaded
 def worst_case(
     mdp: MDP,
     target: ArrayLike,

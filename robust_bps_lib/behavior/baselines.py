@@ -15,6 +15,7 @@ from robust_bps_lib.behavior.uncertainty import TVBall
 from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.mdp.sampling import MAX_STEPS, rollout, walk
 from robust_bps_lib.mdp.tables import Array, Seed, as_count, as_number, as_policy, check_size
+from robust_bps_lib.mdp.threads import single_threaded
 from robust_bps_lib.mdp.values import value
 
 __all__ = ["Replications", "bpg", "monte_carlo", "ros"]
@@ -71,6 +72,7 @@ def monte_carlo(
     return Replications(batch.returns.reshape(shape), value(mdp, table))
 
 
+@single_threaded
 def bpg(
     mdp: MDP,
     target: ArrayLike,

@@ -43,6 +43,7 @@ from robust_bps_lib.mdp.tables import (
     check_size,
     require,
 )
+from robust_bps_lib.mdp.threads import single_threaded
 
 __all__ = ["SearchResult", "drvg"]
 
@@ -84,6 +85,7 @@ class SearchResult:
         )
 
 
+@single_threaded
 def drvg(
     mdp: MDP,
     target: ArrayLike,

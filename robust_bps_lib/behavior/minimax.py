@@ -23,6 +23,7 @@ from robust_bps_lib.behavior.objective import Objective
 from robust_bps_lib.behavior.uncertainty import TVBall, Uncertainty
 from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.mdp.tables import Array, Seed, as_number, as_policy
+from robust_bps_lib.mdp.threads import single_threaded
 
 __all__ = ["Design", "design"]
 
@@ -84,6 +85,7 @@ class Design:
         return "\n".join([f"Behaviour policy {self.behavior.shape}, variance per episode", *lines])
 
 
+@single_threaded
 def design(
     mdp: MDP,
     target: ArrayLike,

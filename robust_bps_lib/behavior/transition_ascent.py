@@ -34,6 +34,7 @@ from robust_bps_lib.behavior.uncertainty import KLPenalty, TVBall
 from robust_bps_lib.mdp.model import MDP
 from robust_bps_lib.mdp.sampling import rollout
 from robust_bps_lib.mdp.tables import Array, Seed, as_count, check_size
+from robust_bps_lib.mdp.threads import single_threaded
 
 __all__ = ["AscentResult", "ascend_transitions"]
 
@@ -134,6 +135,7 @@ class TransitionAscent:
         )
 
 
+@single_threaded
 def ascend_transitions(
     mdp: MDP,
     target: ArrayLike,

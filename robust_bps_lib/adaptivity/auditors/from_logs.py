@@ -37,10 +37,12 @@ from robust_bps_lib.logs.log import Log
 from robust_bps_lib.logs.reading import read_log
 from robust_bps_lib.logs.rows import compact, magnitude
 from robust_bps_lib.logs.weights import effective_size
+from robust_bps_lib.mdp.threads import single_threaded
 
 __all__ = ["audit_logs"]
 
 
+@single_threaded
 def audit_logs(
     log: pd.DataFrame,
     *,

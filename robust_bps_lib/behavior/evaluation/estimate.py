@@ -28,6 +28,7 @@ from robust_bps_lib.logs.log import Log
 from robust_bps_lib.logs.reading import read_log
 from robust_bps_lib.logs.rows import magnitude
 from robust_bps_lib.mdp.tables import MAX_MAGNITUDE, Array
+from robust_bps_lib.mdp.threads import single_threaded
 
 __all__ = ["Evaluation", "evaluate"]
 
@@ -64,6 +65,7 @@ class Evaluation:
         ).strip()
 
 
+@single_threaded
 def evaluate(
     log: pd.DataFrame,
     target: Any,
