@@ -23,6 +23,8 @@ def against_quantecon() -> None:
     assert np.isclose(peer["value"], rb.value(mdp, rb.optimal_policy(mdp)))
     ours = best_time(lambda: rb.optimal_policy(mdp))
     race("`optimal_policy`, dense 500×10×50", ours, "QuantEcon", peer["seconds"], ratio=1)
+    every_step = best_time(lambda: rb.value(mdp, np.zeros(500, dtype=int)))
+    report("`value` on that model, which cannot stop early", every_step)
 
 
 def against_gymnasium() -> None:

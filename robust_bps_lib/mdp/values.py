@@ -76,8 +76,20 @@ def optimal_policy(mdp: MDP) -> Array:
         q = backup(mdp, step, values)
         best = (mdp.sign * q).argmax(1)
         policy[step, states, best] = 1
-        values = q[states, best]
+        later, values = values, q[states, best]
+        if step % 4 == 0 and not mdp.per_step and _shifted_alike(later, values):
+            policy[:step] = policy[step]
+            break
     return policy
+
+
+def _shifted_alike(later: Array, values: Array) -> bool:
+    """Whether a step added one constant to every value, to within each value's own rounding.
+
+    A constant changes no comparison, so in a stationary model all earlier steps choose alike.
+    """
+    gains, sizes = values - later, np.abs(values)
+    return bool((np.abs(gains - gains[sizes.argmin()]) <= 2e-15 * sizes).all())
 
 
 def occupancy(mdp: MDP, policy: ArrayLike) -> Array:

@@ -30,6 +30,23 @@ def test_optimal_policy_is_the_best_deterministic_one(any_mdp):
     assert any_mdp.sign * rb.value(any_mdp, rb.optimal_policy(any_mdp)) == pytest.approx(best)
 
 
+@pytest.mark.parametrize("branching", [1, 2, 20])
+def test_stopping_once_the_values_settle_changes_no_choice(branching):
+    mdp = garnet(20, 4, branching, horizon=200, rng=branching)
+    never_stops = mdp.with_transitions([mdp.transitions] * 200)
+    np.testing.assert_array_equal(rb.optimal_policy(mdp), rb.optimal_policy(never_stops))
+
+
+def test_a_tiny_distant_reward_is_found_beside_a_huge_one():
+    states = np.arange(32)  # a corridor to state 30, and a rich state 31 that pays once
+    moves = np.stack([states, np.minimum(states + 1, 30)], axis=1)
+    moves[31] = 0
+    rewards = np.zeros((32, 2))
+    rewards[30], rewards[31] = 1e-12, 1e12
+    mdp = rb.MDP(np.eye(32)[moves], rewards=rewards, initial=0, horizon=40)
+    assert rb.value(mdp, rb.optimal_policy(mdp)) == pytest.approx(1e-11, rel=1e-9, abs=0)
+
+
 def test_sparse_kernel_agrees_with_matrix_powers():
     mdp = garnet(200, 3, 4, horizon=4, rng=0)
     assert not isinstance(mdp.kernel(0), np.ndarray)
