@@ -21,7 +21,10 @@ def anchor_explorers(app: Sphinx, doctree: nodes.document) -> None:
     """Give a page's explorers the anchors explorer-1, explorer-2 and so on."""
     found = [raw for raw in doctree.findall(nodes.raw) if "data-frames=" in raw.astext()]
     for number, raw in enumerate(found, start=1):
-        raw.parent["ids"].append(f"explorer-{number}")
+        output = raw.parent
+        while "cell_output" not in output["classes"]:  # the wrappers in between are discarded
+            output = output.parent
+        output["ids"].append(f"explorer-{number}")
 
 
 def statements(book: Path) -> Iterator[tuple[str, Path, int]]:

@@ -1,11 +1,12 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import nbformat
 import pytest
-from browsing import EXPLORER, NOTEBOOKS, ROOT, WITH_EXPLORERS, built_page, running_notebook
+from browsing import EXPLORER, NOTEBOOKS, ROOT, SITE, WITH_EXPLORERS, built_page, running_notebook
 from playwright.sync_api import expect
 
 from robust_bps_lib.explore import Explorer
@@ -63,6 +64,15 @@ def test_every_control_redraws_and_shows_the_library_s_numbers(browser, source, 
                 assert figure.locator(".rb-panels").inner_html() != before, control.inner_text()
                 assert readings(figure) == explorer.draw_state(tuple(state))
         assert problems == []
+
+
+@pytest.mark.parametrize("source", PAGES, ids=lambda path: path.stem)
+def test_links_within_the_book_lead_somewhere(source):
+    page = (SITE / source).with_suffix(".html")
+    for link in set(re.findall(r'<a [^>]*href="([^":]+)"', page.read_text("utf-8"))):
+        name, _, anchor = link.partition("#")
+        target = (page.parent / name if name else page).read_text("utf-8")
+        assert not anchor or f'id="{anchor}"' in target, link
 
 
 def test_the_default_state_shows_without_javascript(browser):
