@@ -7,7 +7,7 @@ unbiased in every direction that keeps the rows summing to one and the zeros at 
 
 import numpy as np
 
-from robust_bps_lib.behavior.estimators import episode_estimates
+from robust_bps_lib.behavior.estimators import DEFAULT_ESTIMATOR, episode_estimates
 from robust_bps_lib.mdp.sampling import Episodes, look_up
 from robust_bps_lib.mdp.tables import Array
 
@@ -27,7 +27,7 @@ def batch_estimates(
     target: Array,
     behavior: Array,
     *,
-    estimator: str = "is",
+    estimator: str = DEFAULT_ESTIMATOR,
     q: Array | None = None,
 ) -> Array:
     """X for each of n episodes that `behavior` played, shape (n,). "dr" needs `q`, (H,S,A).
